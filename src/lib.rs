@@ -1,0 +1,22 @@
+//! Overload control for Envoy and Istio.
+//!
+//! Everything outside `proxy` is the core. It does no I/O and reads no clock: each call gets a
+//! [`Turn`] and leaves [`Effect`]s behind, so the same code runs in Envoy, in the simulator and in
+//! the CLI.
+
+// A trap fails every request that the worker has in flight.
+#![deny(
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::string_slice,
+    clippy::unreachable,
+    clippy::unwrap_used
+)]
+
+pub mod store;
+pub mod telemetry;
+pub mod time;
+mod turn;
+
+pub use turn::{Call, CallId, CallReply, Effect, Topic, Turn};

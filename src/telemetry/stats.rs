@@ -1,0 +1,109 @@
+//! Stats gather in the worker and go to the host on its tick, off the path of requests.
+
+use std::hash::BuildHasher;
+
+use hashbrown::{DefaultHashBuilder, HashTable};
+
+/// Envoy never forgets a stat, so values come from the policy or a bounded table, never a caller.
+pub type Labels<'a> = &'a [(&'static str, &'a str)];
+
+/// What the host has not been told yet.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Pending {
+    Counter(u64),
+    Gauge(Option<u64>),
+    Histogram(Vec<u64>),
+}
+
+#[derive(Debug)]
+pub struct Series {
+    pub name: &'static str,
+    pub labels: Vec<(&'static str, String)>,
+    pub pending: Pending,
+    /// The host's handle, once it has defined the stat.
+    pub handle: Option<u32>,
+    changed: bool,
+}
+
+#[derive(Default)]
+pub struct Stats {
+    series: Vec<Series>,
+    /// The hash of each series' name and label values, with its index.
+    index: HashTable<(u64, usize)>,
+    hasher: DefaultHashBuilder,
+    changed: Vec<usize>,
+}
+
+impl Stats {
+    pub fn count(&mut self, name: &'static str, labels: Labels) {
+        self.add(name, labels, 1);
+    }
+
+    /// Adding 0 makes the counter exist, so that its first rise shows in a rate.
+    pub fn add(&mut self, name: &'static str, labels: Labels, amount: u64) {
+        if let Some(Pending::Counter(sum)) = self.touch(name, labels, Pending::Counter(0)) {
+            *sum += amount;
+        }
+    }
+
+    /// All workers set the same gauge, so `value` is the whole proxy's.
+    pub fn gauge(&mut self, name: &'static str, labels: Labels, value: u64) {
+        if let Some(Pending::Gauge(latest)) = self.touch(name, labels, Pending::Gauge(None)) {
+            *latest = Some(value);
+        }
+    }
+
+    pub fn sample(&mut self, name: &'static str, labels: Labels, value: u64) {
+        let empty = Pending::Histogram(Vec::new());
+        if let Some(Pending::Histogram(values)) = self.touch(name, labels, empty) {
+            values.push(value);
+        }
+    }
+
+    /// Hands over each series that changed, then clears what was pending in it.
+    pub fn flush(&mut self, mut publish: impl FnMut(&mut Series)) {
+        for index in self.changed.drain(..) {
+            let Some(series) = self.series.get_mut(index) else {
+                continue;
+            };
+            publish(series);
+            series.changed = false;
+            match &mut series.pending {
+                Pending::Counter(sum) => *sum = 0,
+                Pending::Gauge(latest) => *latest = None,
+                Pending::Histogram(values) => values.clear(),
+            }
+        }
+    }
+
+    fn touch(
+        &mut self,
+        name: &'static str,
+        labels: Labels,
+        empty: Pending,
+    ) -> Option<&mut Pending> {
+        let hash = self.hasher.hash_one((name, labels));
+        let known = self.index.find(hash, |(other, _)| *other == hash);
+        let index = known.map(|(_, index)| *index).unwrap_or_else(|| {
+            let index = self.series.len();
+            self.index
+                .insert_unique(hash, (hash, index), |(hash, _)| *hash);
+            self.series.push(Series {
+                name,
+                labels: labels
+                    .iter()
+                    .map(|&(label, value)| (label, value.into()))
+                    .collect(),
+                pending: empty,
+                handle: None,
+                changed: false,
+            });
+            index
+        });
+        let series = self.series.get_mut(index)?;
+        if !std::mem::replace(&mut series.changed, true) {
+            self.changed.push(index);
+        }
+        Some(&mut series.pending)
+    }
+}
