@@ -14,6 +14,7 @@
     clippy::unwrap_used
 )]
 
+pub mod degrade;
 pub mod store;
 pub mod telemetry;
 pub mod time;
