@@ -15,6 +15,9 @@
 )]
 
 pub mod degrade;
+pub mod policy;
+mod protobuf;
+pub mod request;
 pub mod store;
 pub mod telemetry;
 pub mod time;

@@ -1,0 +1,70 @@
+//! The policy, compiled into types that cannot be wrong.
+
+mod admin;
+mod degrade;
+mod fleet;
+mod identity;
+mod pool;
+mod rate;
+mod responses;
+
+pub use admin::{Admin, Role, Token};
+pub use degrade::{
+    Brownout, Feature, Kill, OutsideSignal, ShedRule, Signal, SignalSource, Trigger,
+};
+pub use fleet::{Etcd, Fleet, OnFailure, RateLimitService};
+pub use identity::{CallerRule, CallerSource, CertificateField, Class, Identity, TrustedHops};
+pub use pool::{Limit, Order, Pool, Queue, Release, Reserve};
+pub use rate::{Per, Quota, RateAlgorithm, RateLimit, Scope};
+pub use responses::{RateLimitHeaders, ReplyShape, Responses};
+
+use crate::request::{Match, Rules};
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    /// `None` stands for the plugin's name.
+    pub name: Option<String>,
+    /// The same for the same policy, in every VM.
+    pub fingerprint: u64,
+    /// `Observe` here is already folded into every rule, pool and feature.
+    pub mode: Mode,
+    pub identity: Identity,
+    pub exempt: Rules<()>,
+    pub trust_marks: Option<Match>,
+    pub rate_limits: Rules<RateLimit>,
+    /// How many buckets the rate table holds.
+    pub tracked_callers: u32,
+    /// The settings of each upstream cluster's own pool.
+    pub default_pool: Pool,
+    pub pools: Rules<Pool>,
+    pub features: Rules<Feature>,
+    pub signals: Vec<OutsideSignal>,
+    pub shed: Rules<ShedRule>,
+    pub responses: Responses,
+    pub admin: Option<Admin>,
+    pub fleet: Fleet,
+    pub telemetry: Telemetry,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Enforce,
+    /// Changes no traffic, and reports what would have been done.
+    Observe,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Telemetry {
+    pub access_log: bool,
+    pub labels: LabelStyle,
+}
+
+/// How labels are spelled inside stat names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum LabelStyle {
+    #[default]
+    Auto,
+    Envoy,
+    Istio,
+}

@@ -1,0 +1,82 @@
+//! A pool's slots and queue.
+
+use super::{Brownout, Mode};
+use crate::time::Micros;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pool {
+    /// Empty for the default pool.
+    pub name: String,
+    pub mode: Mode,
+    pub limit: Limit,
+    pub reserve: Reserve,
+    pub per_caller: Option<u32>,
+    pub release: Release,
+    pub queue: Queue,
+    pub brownout: Option<Brownout>,
+}
+
+/// How many requests may be in flight. Every count is at least 1, and `min` is at most `max`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    Auto {
+        min: u32,
+        max: u32,
+    },
+    Aimd {
+        min: u32,
+        max: u32,
+        latency_target: Micros,
+    },
+    Fixed(u32),
+    /// Only counts.
+    None,
+}
+
+/// The slots that only critical requests may take.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reserve {
+    Slots(u32),
+    /// Of the limit: at least 0 and below 1.
+    Share(f64),
+}
+
+impl Reserve {
+    /// A share is rounded to the nearest slot, and always leaves one to the other classes.
+    pub fn of(self, limit: u32) -> u32 {
+        match self {
+            Self::Slots(slots) => slots.min(limit),
+            Self::Share(share) => {
+                ((f64::from(limit) * share).round() as u32).min(limit.saturating_sub(1))
+            }
+        }
+    }
+}
+
+/// When a request gives its slot back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release {
+    End,
+    Headers,
+    /// At the end, but at most a second after the response begins.
+    Soon,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Queue {
+    /// `None` leaves it to the controller.
+    pub size: Option<u32>,
+    /// `None` leaves it to the controller.
+    pub timeout: Option<Micros>,
+    /// Of the bodies that wait, by their `Content-Length`.
+    pub max_bytes: u64,
+    pub order: Order,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Order {
+    /// Oldest first while the queue is short-lived, newest first while it stands.
+    #[default]
+    Adaptive,
+    Fifo,
+}

@@ -1,0 +1,112 @@
+//! What a request's headers say.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use super::Request;
+use crate::time::{MILLISECOND, MINUTE, Micros, SECOND};
+
+impl<'a> Request<'a> {
+    /// The first value. `name` is in lower case.
+    pub fn header(&self, name: &str) -> Option<&'a [u8]> {
+        self.header_values(name).next()
+    }
+
+    pub(super) fn header_values(
+        &self,
+        name: &str,
+    ) -> impl DoubleEndedIterator<Item = &'a [u8]> + Clone {
+        let named = self
+            .headers
+            .iter()
+            .filter(move |(found, _)| *found == name.as_bytes());
+        named.map(|(_, value)| *value)
+    }
+
+    /// The value of a header that identifies. An empty one counts as absent. So do several that
+    /// disagree: the service might read the real key while we count a made-up one.
+    pub(super) fn sole_header(&self, name: &str) -> Option<&'a [u8]> {
+        let mut values = self.header_values(name).map(<[u8]>::trim_ascii);
+        let first = values.next()?;
+        (!first.is_empty() && values.all(|other| other == first)).then_some(first)
+    }
+
+    pub fn method(&self) -> &'a [u8] {
+        self.header(":method").unwrap_or_default()
+    }
+
+    /// By the test that Envoy uses when it shapes a local reply.
+    pub fn is_grpc(&self) -> bool {
+        let content_type = self.header("content-type").unwrap_or_default();
+        matches!(
+            content_type.strip_prefix(b"application/grpc"),
+            Some([] | [b'+', ..])
+        )
+    }
+
+    pub fn is_preflight(&self) -> bool {
+        self.method() == b"OPTIONS"
+            && self.header("origin").is_some()
+            && self.header("access-control-request-method").is_some()
+    }
+
+    pub fn is_retry(&self) -> bool {
+        self.number("x-envoy-attempt-count")
+            .is_some_and(|attempt| attempt > 1)
+            || self
+                .number("grpc-previous-rpc-attempts")
+                .is_some_and(|earlier| earlier > 0)
+    }
+
+    /// Envoy shows filters an extended CONNECT of HTTP/2 or HTTP/3 as an HTTP/1 upgrade.
+    pub fn is_upgrade(&self) -> bool {
+        let has_upgrade_option = |options: &[u8]| {
+            let mut options = options.split(|&byte| byte == b',');
+            options.any(|option| option.trim_ascii().eq_ignore_ascii_case(b"upgrade"))
+        };
+        let asks_to_switch = self.header("upgrade").is_some()
+            && self.header_values("connection").any(has_upgrade_option);
+        asks_to_switch || self.method() == b"CONNECT"
+    }
+
+    pub fn grpc_timeout(&self) -> Option<Micros> {
+        let (unit, digits) = self.header("grpc-timeout")?.split_last()?;
+        let count: u64 = parse(digits)?;
+        Some(match unit {
+            b'H' => count.saturating_mul(60 * MINUTE),
+            b'M' => count.saturating_mul(MINUTE),
+            b'S' => count.saturating_mul(SECOND),
+            b'm' => count.saturating_mul(MILLISECOND),
+            b'u' => count,
+            b'n' => count.div_ceil(1_000),
+            _ => return None,
+        })
+    }
+
+    /// 0 if it is not declared.
+    pub fn content_length(&self) -> u64 {
+        self.number("content-length").unwrap_or(0)
+    }
+
+    fn number(&self, name: &str) -> Option<u64> {
+        parse(self.header(name)?)
+    }
+}
+
+pub(super) fn parse<T: FromStr>(text: &[u8]) -> Option<T> {
+    str::from_utf8(text).ok()?.parse().ok()
+}
+
+pub(super) fn host_of(authority: &[u8]) -> Cow<'_, [u8]> {
+    let mut halves = authority.rsplitn(2, |&byte| byte == b':');
+    let host = match (halves.next(), halves.next()) {
+        (Some(port), Some(host)) if port.iter().all(u8::is_ascii_digit) => host,
+        _ => authority,
+    };
+    let host = host.strip_suffix(b".").unwrap_or(host);
+    if host.iter().any(u8::is_ascii_uppercase) {
+        Cow::Owned(host.to_ascii_lowercase())
+    } else {
+        Cow::Borrowed(host)
+    }
+}

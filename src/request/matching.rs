@@ -1,0 +1,149 @@
+//! A policy's `match`.
+
+use ipnet::IpNet;
+use regex_lite::Regex;
+
+use super::metadata::Visitor;
+use super::{PathPatterns, Patterns, Request};
+use crate::policy::{CertificateField, Class};
+
+/// Conditions that must all hold. The default has none, and holds for every request.
+#[derive(Clone, Debug, Default)]
+pub struct Match {
+    /// In the order of evaluation, so those that need no call to the host come first.
+    pub conditions: Vec<Condition>,
+}
+
+impl Match {
+    pub fn holds(&self, request: &Request) -> bool {
+        self.conditions
+            .iter()
+            .all(|condition| condition.holds(request))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Condition {
+    Path(PathTest, Stance),
+    /// Any of the field's values is accepted.
+    Text(Field, Patterns),
+    /// Any of these names in the client's certificate is accepted.
+    Certificate(Vec<(CertificateField, Patterns)>),
+    Source(Vec<IpNet>, Stance),
+    Class(Vec<Class>),
+    Not(Match),
+}
+
+impl Condition {
+    fn holds(&self, request: &Request) -> bool {
+        match self {
+            Self::Path(test, stance) => test.holds(*stance, request),
+            Self::Text(field, patterns) => {
+                field.any_value(request, &mut |value| patterns.accept(value))
+            }
+            Self::Certificate(names) => names.iter().any(|(field, patterns)| {
+                request
+                    .certificate(*field)
+                    .is_some_and(|name| patterns.accept(name))
+            }),
+            Self::Source(networks, stance) => match request.address() {
+                Some(address) => networks.iter().any(|network| network.contains(&address)),
+                None => *stance == Stance::Withholds,
+            },
+            Self::Class(classes) => classes.contains(&request.class()),
+            Self::Not(inner) => !inner.holds(request),
+        }
+    }
+}
+
+/// What it means for a request that a condition holds, which settles the doubtful cases.
+///
+/// We cannot know whether the service reads `/a/../b` as under `/a` or as `/b`, nor where an
+/// unverified client is. A client must gain nothing from that doubt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stance {
+    /// It falls under a limit. The normalised path decides.
+    Restricts,
+    /// It gains something. The raw path must agree.
+    Grants,
+    /// It loses a grant. Either path is enough, and so is an unverified address.
+    Withholds,
+}
+
+impl Stance {
+    /// The stance of the conditions under a `not`.
+    pub fn negated(self) -> Self {
+        match self {
+            Self::Restricts | Self::Withholds => Self::Grants,
+            Self::Grants => Self::Withholds,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum PathTest {
+    Listed(PathPatterns),
+    /// Each is anchored at both ends and ignores letter case.
+    Regex(Vec<Regex>),
+}
+
+impl PathTest {
+    fn holds(&self, stance: Stance, request: &Request) -> bool {
+        let raw = request.raw_path();
+        match stance {
+            Stance::Restricts => self.accepts_normal(request.path()),
+            Stance::Grants => self.accepts_raw(raw) && self.accepts_normal(request.path()),
+            Stance::Withholds => {
+                self.accepts_normal(request.path())
+                    || self.accepts_raw(raw)
+                    || self.accepts_normal(&raw.to_ascii_lowercase())
+            }
+        }
+    }
+
+    fn accepts_normal(&self, path: &[u8]) -> bool {
+        match self {
+            Self::Listed(patterns) => patterns.accept_normal(path),
+            Self::Regex(regexes) => any_matches(regexes, path),
+        }
+    }
+
+    fn accepts_raw(&self, path: &[u8]) -> bool {
+        match self {
+            Self::Listed(patterns) => patterns.accept_raw(path),
+            Self::Regex(regexes) => any_matches(regexes, path),
+        }
+    }
+}
+
+fn any_matches(regexes: &[Regex], path: &[u8]) -> bool {
+    let path = String::from_utf8_lossy(path);
+    regexes.iter().any(|regex| regex.is_match(&path))
+}
+
+/// A part of the request that has any number of values.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Field {
+    Method,
+    Host,
+    /// In lower case.
+    Header(String),
+    Route,
+    Upstream,
+    JwtClaim(String),
+    Metadata(String),
+}
+
+impl Field {
+    pub(super) fn any_value(&self, request: &Request, visit: Visitor) -> bool {
+        match self {
+            Self::Method => visit(request.method()),
+            Self::Host => visit(request.host()),
+            Self::Header(name) => request.header_values(name).any(visit),
+            Self::Route => request.route().is_some_and(visit),
+            Self::Upstream => request.upstream().map(str::as_bytes).is_some_and(visit),
+            Self::JwtClaim(claim) => request.metadata().any_claim(claim, visit),
+            Self::Metadata(name) => request.metadata().any_value(name, visit),
+        }
+    }
+}

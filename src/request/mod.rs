@@ -1,0 +1,174 @@
+//! What the filter knows about a request: its caller, its class and the rules that it matches.
+
+mod address;
+mod attributes;
+mod caller;
+mod headers;
+mod index;
+mod matching;
+mod metadata;
+pub mod path;
+mod pattern;
+mod rules;
+
+pub use attributes::{Attributes, FixedAttributes};
+pub use caller::Caller;
+pub use matching::{Condition, Field, Match, PathTest, Stance};
+pub use pattern::{PathPatterns, Patterns};
+pub use rules::Rules;
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::hash::Hasher;
+use std::net::IpAddr;
+
+use crate::policy::{CertificateField, Class, Identity, Per};
+use address::Client;
+use metadata::Metadata;
+
+/// A lower-case name and a value. Names can repeat, and values can hold any bytes.
+pub type Header<'a> = (&'a [u8], &'a [u8]);
+
+/// A request at its headers.
+///
+/// Every attribute costs a call to the host, so each is read when first needed and then kept.
+pub struct Request<'a> {
+    headers: &'a [Header<'a>],
+    attributes: &'a dyn Attributes,
+    identity: &'a Identity,
+    raw_path: OnceCell<&'a [u8]>,
+    path: OnceCell<Cow<'a, [u8]>>,
+    host: OnceCell<Cow<'a, [u8]>>,
+    upstream: OnceCell<Option<String>>,
+    route: OnceCell<Option<Vec<u8>>>,
+    metadata: OnceCell<Option<Vec<u8>>>,
+    uri_san: OnceCell<Option<Vec<u8>>>,
+    dns_san: OnceCell<Option<Vec<u8>>>,
+    subject: OnceCell<Option<Vec<u8>>>,
+    client: OnceCell<Client>,
+    class: OnceCell<Class>,
+    caller: OnceCell<Caller<'a>>,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(
+        headers: &'a [Header<'a>],
+        attributes: &'a dyn Attributes,
+        identity: &'a Identity,
+    ) -> Self {
+        Self {
+            headers,
+            attributes,
+            identity,
+            raw_path: OnceCell::new(),
+            path: OnceCell::new(),
+            host: OnceCell::new(),
+            upstream: OnceCell::new(),
+            route: OnceCell::new(),
+            metadata: OnceCell::new(),
+            uri_san: OnceCell::new(),
+            dns_san: OnceCell::new(),
+            subject: OnceCell::new(),
+            client: OnceCell::new(),
+            class: OnceCell::new(),
+            caller: OnceCell::new(),
+        }
+    }
+
+    /// As the client spelled it, without the query.
+    pub fn raw_path(&self) -> &'a [u8] {
+        self.raw_path
+            .get_or_init(|| path::without_query(self.header(":path").unwrap_or_default()))
+    }
+
+    /// In the one spelling of [`path::normalise`].
+    pub fn path(&self) -> &[u8] {
+        self.path.get_or_init(|| path::normalise(self.raw_path()))
+    }
+
+    /// In lower case, without a port or a final dot.
+    pub fn host(&self) -> &[u8] {
+        self.host
+            .get_or_init(|| headers::host_of(self.header(":authority").unwrap_or_default()))
+    }
+
+    /// The cluster that the route leads to.
+    pub fn upstream(&self) -> Option<&str> {
+        let read = || String::from_utf8(self.attribute(&["xds", "cluster_name"])?).ok();
+        self.upstream.get_or_init(read).as_deref()
+    }
+
+    pub fn class(&self) -> Class {
+        *self.class.get_or_init(|| {
+            let identity = self.identity;
+            let by_rule = identity.class_rules.first(self).map(|(_, class)| *class);
+            let by_header = || Class::named(self.sole_header(identity.class_header.as_ref()?)?);
+            by_rule.or_else(by_header).unwrap_or(identity.default_class)
+        })
+    }
+
+    pub fn caller(&self) -> &Caller<'a> {
+        self.caller.get_or_init(|| Caller::of(self))
+    }
+
+    /// Feeds one part of a bucket's key. Two different keys never feed the same bytes.
+    pub fn hash_per(&self, per: &Per, hasher: &mut impl Hasher) {
+        match per {
+            Per::Caller => self.caller().hash(hasher),
+            Per::Address => Caller::by_address(self).hash(hasher),
+            Per::Path => hash_part(self.path(), hasher),
+            Per::Host => hash_part(self.host(), hasher),
+            Per::Header(name) => hash_part(self.sole_header(name).unwrap_or_default(), hasher),
+        }
+    }
+
+    /// The client's address, if it is one that the client cannot have chosen.
+    pub fn address(&self) -> Option<IpAddr> {
+        let find = || {
+            let reported = self.attribute(&["source", "address"]).unwrap_or_default();
+            let forwarded = self.header_values("x-forwarded-for");
+            Client::find(&reported, forwarded, self.identity.trusted_hops)
+        };
+        match self.client.get_or_init(find) {
+            Client::At(address) => Some(*address),
+            Client::Unverified | Client::NoAddress => None,
+        }
+    }
+
+    /// Whether the address was needed and could not be trusted.
+    pub fn address_was_unverified(&self) -> bool {
+        self.client.get() == Some(&Client::Unverified)
+    }
+
+    fn route(&self) -> Option<&[u8]> {
+        self.route
+            .get_or_init(|| self.attribute(&["xds", "route_name"]))
+            .as_deref()
+    }
+
+    fn certificate(&self, field: CertificateField) -> Option<&[u8]> {
+        let (cell, name) = match field {
+            CertificateField::UriSan => (&self.uri_san, "uri_san_peer_certificate"),
+            CertificateField::DnsSan => (&self.dns_san, "dns_san_peer_certificate"),
+            CertificateField::Subject => (&self.subject, "subject_peer_certificate"),
+        };
+        cell.get_or_init(|| self.attribute(&["connection", name]))
+            .as_deref()
+    }
+
+    fn metadata(&self) -> Metadata<'_> {
+        let serialized = self.metadata.get_or_init(|| self.attribute(&["metadata"]));
+        Metadata::new(serialized.as_deref().unwrap_or_default())
+    }
+
+    /// Envoy gives some absent attributes as empty ones.
+    fn attribute(&self, path: &[&str]) -> Option<Vec<u8>> {
+        self.attributes.get(path).filter(|value| !value.is_empty())
+    }
+}
+
+/// The length has a fixed width, so that the module and the CLI agree.
+fn hash_part(part: &[u8], hasher: &mut impl Hasher) {
+    hasher.write_u32(part.len() as u32);
+    hasher.write(part);
+}

@@ -1,0 +1,60 @@
+//! An ordered list of things that each apply to the requests that they match.
+
+use super::index::Index;
+use super::{Match, Request};
+
+#[derive(Clone, Debug)]
+pub struct Rules<T> {
+    matches: Vec<Match>,
+    items: Vec<T>,
+    index: Index,
+}
+
+impl<T> Default for Rules<T> {
+    fn default() -> Self {
+        Self::new(Vec::new())
+    }
+}
+
+impl<T> Rules<T> {
+    pub fn new(rules: Vec<(Match, T)>) -> Self {
+        let (matches, items): (Vec<_>, _) = rules.into_iter().unzip();
+        Self {
+            index: Index::new(&matches),
+            matches,
+            items,
+        }
+    }
+
+    pub fn first(&self, request: &Request) -> Option<(usize, &T)> {
+        self.matching(request).next()
+    }
+
+    /// In the policy's order, with their positions.
+    pub fn matching<'r>(&'r self, request: &Request) -> impl Iterator<Item = (usize, &'r T)> {
+        self.index
+            .candidates(request)
+            .filter(|&position| {
+                self.matches
+                    .get(position)
+                    .is_some_and(|test| test.holds(request))
+            })
+            .filter_map(|position| Some((position, self.get(position)?)))
+    }
+
+    pub fn get(&self, position: usize) -> Option<&T> {
+        self.items.get(position)
+    }
+
+    pub fn iter(&self) -> std::slice::Iter<'_, T> {
+        self.items.iter()
+    }
+
+    pub fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+}
