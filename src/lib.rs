@@ -14,6 +14,7 @@
     clippy::unwrap_used
 )]
 
+pub mod control;
 pub mod degrade;
 pub mod policy;
 mod protobuf;
