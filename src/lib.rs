@@ -18,6 +18,8 @@ pub mod control;
 pub mod degrade;
 pub mod policy;
 mod protobuf;
+pub mod rate;
+pub mod reply;
 pub mod request;
 pub mod store;
 pub mod telemetry;
