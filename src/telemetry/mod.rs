@@ -1,5 +1,7 @@
 //! What operators see: stats and access-log fields.
 
+mod name;
 mod stats;
 
+pub use name::{LABELS, stat_name};
 pub use stats::{Labels, Pending, Series, Stats};
