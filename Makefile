@@ -1,0 +1,40 @@
+WASM := wasm32-unknown-unknown
+TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
+
+# Tests against Envoy mostly wait, so more of them run at once than there are cores.
+export RUST_TEST_THREADS ?= 6
+
+# Cargo knows what is stale, so the files are phony too.
+.PHONY: all dist/spillway.wasm target/trap/spillway.wasm test lint demo bench soak cli image
+
+all: dist/spillway.wasm
+
+# Asking for the cdylib alone is what lets Cargo apply link-time optimisation.
+BUILD_MODULE := cargo rustc --package spillway --lib --crate-type cdylib --profile wasm --target $(WASM)
+
+dist/spillway.wasm:
+	@tools/setup wasm
+	$(BUILD_MODULE)
+	@mkdir -p dist
+	cp $(TARGET_DIR)/$(WASM)/wasm/spillway.wasm $@
+
+target/trap/spillway.wasm:
+	$(BUILD_MODULE) --features trap --target-dir target/trap
+	cp target/trap/$(WASM)/wasm/spillway.wasm $@
+
+test:
+	@tools/setup envoy test
+	@$(MAKE) --no-print-directory all
+	cargo test --workspace --no-fail-fast
+
+lint:
+	@tools/setup lint
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	cargo clippy --package spillway --target $(WASM) --all-features -- -D warnings
+	shellcheck tools/setup
+
+cli:
+	cargo build --release --package spillway-cli
+	@mkdir -p dist
+	cp $(TARGET_DIR)/release/spillway dist/spillway
