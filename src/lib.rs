@@ -21,6 +21,7 @@ mod protobuf;
 pub mod rate;
 pub mod reply;
 pub mod request;
+pub mod signals;
 pub mod store;
 pub mod telemetry;
 pub mod time;

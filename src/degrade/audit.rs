@@ -1,0 +1,130 @@
+//! Who changed what, when and why.
+
+use std::fmt;
+use std::time::{Duration, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Turn;
+use crate::store::{self, Namespace, Store};
+use crate::time::{Micros, SECOND};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// RFC 3339 in UTC, of fixed width, so that it sorts as text.
+    pub time: String,
+    /// A token's name, or `spillway`.
+    pub who: String,
+    pub automatic: bool,
+    /// `features/NAME`, `groups/NAME`, `brownout`, `shed` or `shed/RULE`.
+    pub switch: String,
+    /// The pool whose signal made the change.
+    pub pool: Option<String>,
+    pub before: String,
+    pub after: String,
+    pub reason: String,
+    pub expires: Option<String>,
+}
+
+impl Entry {
+    pub(super) fn automatic(
+        wall: Micros,
+        switch: String,
+        (before, after): (&str, &str),
+        reason: String,
+    ) -> Self {
+        Self {
+            time: timestamp(wall),
+            who: "spillway".to_owned(),
+            automatic: true,
+            switch,
+            pool: None,
+            before: before.to_owned(),
+            after: after.to_owned(),
+            reason,
+            expires: None,
+        }
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}", self.switch)?;
+        if let Some(pool) = &self.pool {
+            write!(out, " in pool {pool}")?;
+        }
+        write!(out, ": {} -> {} by {}", self.before, self.after, self.who)?;
+        if let Some(expires) = &self.expires {
+            write!(out, " until {expires}")?;
+        }
+        // Quoted and escaped, so that a reason cannot pass for a line of its own.
+        write!(out, ": {:?}", self.reason)
+    }
+}
+
+pub fn timestamp(wall: Micros) -> String {
+    /// The formatter fails after the year 9999.
+    const LATEST: Micros = 253_402_300_799 * SECOND;
+    let time = UNIX_EPOCH + Duration::from_micros(wall.min(LATEST));
+    humantime::format_rfc3339_micros(time).to_string()
+}
+
+/// How many entries of each kind are kept.
+const KEPT: usize = 200;
+
+/// The latest entries, as lines of JSON. Operators' entries have a record of their own, so that no
+/// number of automatic changes pushes them out.
+pub struct Trail {
+    automatic_key: String,
+    operator_key: String,
+}
+
+impl Trail {
+    pub(super) fn new(namespace: &Namespace) -> Self {
+        Self {
+            automatic_key: namespace.key("audit.1", "automatic"),
+            operator_key: namespace.key("audit.1", "operator"),
+        }
+    }
+
+    /// Logs the entries and keeps them.
+    pub fn record(&self, turn: &mut Turn, entries: &[Entry]) {
+        // Envoy under Istio logs nothing below warnings.
+        for entry in entries {
+            turn.log(log::Level::Warn, entry.to_string());
+        }
+        for (key, automatic) in [(&self.automatic_key, true), (&self.operator_key, false)] {
+            let mut lines = Vec::new();
+            for entry in entries.iter().filter(|it| it.automatic == automatic) {
+                lines.extend(serde_json::to_vec(entry).unwrap_or_default());
+                lines.push(b'\n');
+            }
+            let append = |old: &[u8]| (Some(last_lines(&[old, &lines].concat())), ());
+            if !lines.is_empty() && store::update(turn.store, key, append).is_err() {
+                let line = "the audit trail was busy, so the entries above are only in this log";
+                turn.log(log::Level::Error, line.to_owned());
+            }
+        }
+    }
+
+    /// Oldest first.
+    pub fn read(&self, store: &dyn Store) -> Vec<Entry> {
+        let entries_at = |key: &str| -> Vec<Entry> {
+            let (bytes, _) = store.read(key).unwrap_or_default();
+            let lines = bytes.split(|byte| *byte == b'\n');
+            lines.flat_map(serde_json::from_slice).collect()
+        };
+        let mut entries = entries_at(&self.automatic_key);
+        for entry in entries_at(&self.operator_key) {
+            let place = entries.partition_point(|other| other.time <= entry.time);
+            entries.insert(place, entry);
+        }
+        entries
+    }
+}
+
+fn last_lines(text: &[u8]) -> Vec<u8> {
+    let lines = text.split_inclusive(|byte| *byte == b'\n');
+    let surplus = lines.clone().count().saturating_sub(KEPT);
+    lines.skip(surplus).flatten().copied().collect()
+}

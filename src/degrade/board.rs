@@ -1,0 +1,171 @@
+//! A worker's copy of the switches, and its way to change them.
+
+use super::audit::{Entry, Trail};
+use super::latch::Latch;
+use super::orders::Orders;
+use super::pressure::{PoolView, Pressure, Tripwires};
+use super::snapshot::Snapshot;
+use super::state::{Scene, State};
+use super::switch::{Source, Switch};
+use crate::Turn;
+use crate::policy::Policy;
+use crate::signals::Values;
+use crate::store::{self, Contended, Namespace, Version};
+use crate::time::Micros;
+
+pub struct Board {
+    key: String,
+    /// Of the record that `state` was read from.
+    version: Option<Version>,
+    pub(super) state: State,
+    pub(super) snapshot: Snapshot,
+    tripwires: Tripwires,
+    outside: Values,
+    trail: Trail,
+    /// When the gauges are set again even if no switch has changed.
+    pub(super) gauges_due: Micros,
+}
+
+impl Board {
+    pub fn new(namespace: &Namespace, policy: &Policy) -> Self {
+        let mut tripwires = Tripwires::default();
+        for trigger in Switch::all(policy).filter_map(|switch| switch.when) {
+            tripwires.add(trigger);
+        }
+        Self {
+            key: namespace.key("switches.1", ""),
+            version: None,
+            state: State::default(),
+            snapshot: Snapshot::new(&State::default(), policy),
+            tripwires,
+            outside: Values::new(namespace, policy),
+            trail: Trail::new(namespace),
+            gauges_due: 0,
+        }
+    }
+
+    /// Catches up with what other workers have changed.
+    pub fn refresh(&mut self, turn: &mut Turn, policy: &Policy) {
+        let Some((bytes, version)) = turn.store.read(&self.key) else {
+            return;
+        };
+        if self.version.replace(version) != Some(version) {
+            self.state = State::decode(&bytes);
+            self.snapshot = Snapshot::new(&self.state, policy);
+        }
+    }
+
+    /// Turns on whatever the pool's readings call for. Returns whether a switch changed.
+    pub fn notice(&mut self, turn: &mut Turn, policy: &Policy, pool: &PoolView) -> bool {
+        if self.is_calm(pool) || !self.has_news(policy, pool) {
+            return false;
+        }
+        let scene = Scene {
+            policy,
+            now: turn.now,
+            wall: turn.wall,
+            pools: std::slice::from_ref(pool),
+            outside: &[],
+        };
+        // After a lost race, the next arrival or tick brings the same news.
+        let entries = self.change(turn, policy, |state| state.notice(&scene));
+        entries.is_ok_and(|entries| !entries.is_empty())
+    }
+
+    fn is_calm(&self, pool: &PoolView) -> bool {
+        self.state.latches.is_empty()
+            && !self.tripwires.tripped_by(&pool.readings)
+            && !(pool.readings.overloaded && Pressure::relative_to_limit(pool) == Pressure::High)
+    }
+
+    fn has_news(&self, policy: &Policy, pool: &PoolView) -> bool {
+        self.snapshot.switches(policy).any(|(switch, standing)| {
+            switch.watches(policy, pool) && {
+                let latch = standing.latch(&switch, Source::Pool(pool.name));
+                Latch::would_notice(latch, &switch.read_pool(pool))
+            }
+        })
+    }
+
+    /// The pools whose readings [`Self::step`] needs.
+    pub fn watched_pools(&self, policy: &Policy) -> Vec<String> {
+        let latched = self.state.latches.iter().filter_map(Latch::pool);
+        let named = Switch::all(policy).filter_map(|switch| switch.when?.pool.as_deref());
+        let mut names = Vec::new();
+        for name in latched.chain(named) {
+            if !names.iter().any(|known| known == name) {
+                names.push(name.to_owned());
+            }
+        }
+        names
+    }
+
+    /// The leader's work, every 100 ms. Returns whether a switch changed.
+    ///
+    /// A watched pool that is missing from `pools` counts as calm.
+    pub fn step(&mut self, turn: &mut Turn, policy: &Policy, pools: &[PoolView]) -> bool {
+        let outside = self.outside.current(turn.store, policy, turn.now);
+        let scene = Scene {
+            policy,
+            now: turn.now,
+            wall: turn.wall,
+            pools,
+            outside: &outside,
+        };
+        // Another worker may just have latched on a pool that the caller was not asked to read.
+        let asked = self.watched_pools(policy);
+        let was_asked = |pool: &str| asked.iter().any(|name| name == pool);
+        let entries = self.change(turn, policy, |state| {
+            let informed = state.latches.iter().filter_map(Latch::pool).all(was_asked);
+            if informed {
+                state.step(&scene)
+            } else {
+                Vec::new()
+            }
+        });
+        let entries = entries.unwrap_or_default();
+        self.set_gauges(turn, policy, pools, &entries);
+        !entries.is_empty()
+    }
+
+    /// Changes the operators' orders, and records the entries that `edit` returns. It may run many
+    /// times. The caller wakes the other workers.
+    pub fn edit_orders(
+        &mut self,
+        turn: &mut Turn,
+        policy: &Policy,
+        edit: impl Fn(&mut Orders) -> Vec<Entry>,
+    ) -> Result<Vec<Entry>, Contended> {
+        let (now, wall) = (turn.now, turn.wall);
+        self.change(turn, policy, |state| {
+            let entries = edit(&mut state.orders);
+            state.orders.set_deadlines(now, wall);
+            entries
+        })
+    }
+
+    fn change(
+        &mut self,
+        turn: &mut Turn,
+        policy: &Policy,
+        edit: impl Fn(&mut State) -> Vec<Entry>,
+    ) -> Result<Vec<Entry>, Contended> {
+        let entries = store::update(turn.store, &self.key, |bytes| {
+            let old = State::decode(bytes);
+            let mut new = old.clone();
+            let entries = edit(&mut new);
+            ((new != old).then(|| new.encode()), entries)
+        })?;
+        self.trail.record(turn, &entries);
+        self.refresh(turn, policy);
+        Ok(entries)
+    }
+
+    pub fn orders(&self) -> &Orders {
+        &self.state.orders
+    }
+
+    pub fn trail(&self) -> &Trail {
+        &self.trail
+    }
+}

@@ -1,0 +1,219 @@
+//! What operators have decided. It is one plain value, so that it can live in a proxy or in etcd.
+
+use serde::{Deserialize, Serialize};
+
+use super::audit::{Entry, timestamp};
+use crate::policy::{Class, Policy};
+use crate::time::Micros;
+
+/// Where an operator puts a switch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Position {
+    /// The policy decides. It is never stored.
+    Auto,
+    Killed,
+    Live,
+    Forced,
+    Suppressed,
+    /// Shed the background class.
+    Background,
+    /// Shed the degraded class and below.
+    Degraded,
+    /// Shed no class. It is never stored.
+    None,
+}
+
+impl Position {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Killed => "killed",
+            Self::Live => "live",
+            Self::Forced => "forced",
+            Self::Suppressed => "suppressed",
+            Self::Background => "background",
+            Self::Degraded => "degraded",
+            Self::None => "none",
+        }
+    }
+
+    pub(super) fn is_on(self) -> bool {
+        matches!(self, Self::Killed | Self::Forced)
+    }
+
+    /// The highest class that is refused.
+    pub(super) fn shed_from(self) -> Option<Class> {
+        match self {
+            Self::Background => Some(Class::Background),
+            Self::Degraded => Some(Class::Degraded),
+            _ => None,
+        }
+    }
+
+    /// The position of the switch with this name while there is no order for it.
+    fn at_rest(switch: &str) -> Self {
+        if switch == Target::SHED {
+            Self::None
+        } else {
+            Self::Auto
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    Feature(String),
+    /// Each feature of the group gets the order, so the latest write to a feature wins.
+    Group(String),
+    Brownout,
+    Shed,
+}
+
+impl Target {
+    pub const BROWNOUT: &str = "brownout";
+    pub const SHED: &str = "shed";
+
+    pub fn feature_path(name: &str) -> String {
+        format!("features/{name}")
+    }
+
+    /// Its name in the admin API and in the audit trail.
+    pub fn path(&self) -> String {
+        match self {
+            Self::Feature(name) => Self::feature_path(name),
+            Self::Group(name) => format!("groups/{name}"),
+            Self::Brownout => Self::BROWNOUT.to_owned(),
+            Self::Shed => Self::SHED.to_owned(),
+        }
+    }
+
+    pub fn positions(&self) -> [Position; 3] {
+        match self {
+            Self::Feature(_) | Self::Group(_) => [Position::Killed, Position::Live, Position::Auto],
+            Self::Brownout => [Position::Forced, Position::Suppressed, Position::Auto],
+            Self::Shed => [Position::Background, Position::Degraded, Position::None],
+        }
+    }
+
+    /// The paths of the switches that it stands for: none if the policy does not know it.
+    pub fn switches(&self, policy: &Policy) -> Vec<String> {
+        if matches!(self, Self::Brownout | Self::Shed) {
+            return vec![self.path()];
+        }
+        let members = policy.features.iter().filter(|feature| match self {
+            Self::Group(name) => feature.group.as_ref() == Some(name),
+            Self::Feature(name) => feature.name == *name,
+            Self::Brownout | Self::Shed => false,
+        });
+        members.map(|it| Self::feature_path(&it.name)).collect()
+    }
+}
+
+/// An operator's request, already checked.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub target: Target,
+    pub position: Position,
+    /// The name of the token.
+    pub who: String,
+    pub reason: String,
+    pub ttl: Option<Micros>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    /// `features/NAME`, `brownout` or `shed`.
+    pub switch: String,
+    pub state: Position,
+    pub who: String,
+    pub reason: String,
+    /// On the wall clock.
+    pub at: Micros,
+    pub ttl: Option<Micros>,
+    /// When it ends on this proxy's monotonic clock, which the board works out from `ttl`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Micros>,
+}
+
+impl Order {
+    /// On the wall clock.
+    pub fn expires_at(&self) -> Option<Micros> {
+        self.ttl.map(|ttl| self.at.saturating_add(ttl))
+    }
+
+    fn repeats(&self, write: &Write) -> bool {
+        (self.state, self.ttl) == (write.position, write.ttl)
+            && (&self.who, &self.reason) == (&write.who, &write.reason)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Orders(pub Vec<Order>);
+
+impl Orders {
+    pub fn get(&self, switch: &str) -> Option<&Order> {
+        self.0.iter().find(|order| order.switch == switch)
+    }
+
+    pub fn position(&self, switch: &str) -> Position {
+        let order = self.get(switch);
+        order.map_or(Position::at_rest(switch), |order| order.state)
+    }
+
+    /// The position that all of `switches` share, or `mixed`.
+    pub fn common_position(&self, switches: &[String]) -> &'static str {
+        let positions = switches.iter().map(|it| self.position(it).name());
+        let common = positions.reduce(|one, other| if one == other { one } else { "mixed" });
+        common.unwrap_or(Position::Auto.name())
+    }
+
+    /// Returns the write's audit entry, or `None` if it changes nothing, as a repeat does.
+    pub fn apply(&mut self, policy: &Policy, write: &Write, wall: Micros) -> Option<Entry> {
+        let switches = write.target.switches(policy);
+        let clears = matches!(write.position, Position::Auto | Position::None);
+        let holds = |switch: &String| self.get(switch).map_or(clears, |it| it.repeats(write));
+        if switches.iter().all(holds) {
+            return None;
+        }
+        let before = self.common_position(&switches);
+        self.0.retain(|order| !switches.contains(&order.switch));
+        if !clears {
+            self.0.extend(switches.into_iter().map(|switch| Order {
+                switch,
+                state: write.position,
+                who: write.who.clone(),
+                reason: write.reason.clone(),
+                at: wall,
+                ttl: write.ttl,
+                deadline: None,
+            }));
+        }
+        let change = (before, write.position.name());
+        Some(Entry {
+            who: write.who.clone(),
+            automatic: false,
+            expires: write.ttl.map(|ttl| timestamp(wall.saturating_add(ttl))),
+            ..Entry::automatic(wall, write.target.path(), change, write.reason.clone())
+        })
+    }
+
+    /// Ties each TTL to the monotonic clock, so that a step of the wall clock does not move it.
+    pub(super) fn set_deadlines(&mut self, now: Micros, wall: Micros) {
+        for order in self.0.iter_mut().filter(|order| order.deadline.is_none()) {
+            let left = order.expires_at().map(|end| end.saturating_sub(wall));
+            order.deadline = left.map(|left| now.saturating_add(left));
+        }
+    }
+
+    pub(super) fn expire(&mut self, now: Micros, wall: Micros) -> Vec<Entry> {
+        let due = |order: &mut Order| order.deadline.is_some_and(|deadline| deadline <= now);
+        let entries = self.0.extract_if(.., due).map(|order| {
+            let change = (order.state.name(), Position::at_rest(&order.switch).name());
+            let reason = format!("the ttl that {} set ran out", order.who);
+            Entry::automatic(wall, order.switch, change, reason)
+        });
+        entries.collect()
+    }
+}

@@ -1,0 +1,151 @@
+//! How hard a signal presses on a switch.
+
+use crate::control::Health;
+use crate::policy::{Limit, Pool, Signal, Trigger};
+use crate::time::{Micros, SECOND};
+
+/// A pool's load across the whole proxy. At an arrival, the counts include that arrival.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Readings {
+    pub limit: u32,
+    pub queue_size: u32,
+    pub in_flight: u32,
+    pub queue_depth: u32,
+    pub queue_delay: Micros,
+    /// The limit is the service's capacity, not a probe on the way up.
+    pub overloaded: bool,
+    pub health: Health,
+}
+
+#[derive(Clone, Copy)]
+pub struct PoolView<'a> {
+    pub name: &'a str,
+    pub policy: &'a Pool,
+    pub readings: Readings,
+}
+
+impl Readings {
+    /// `None` for an outside signal, which is not a pool's.
+    pub(super) fn value(&self, signal: &Signal) -> Option<f64> {
+        Some(match signal {
+            Signal::QueueDepth => self.queue_depth.into(),
+            Signal::QueueDelay => self.queue_delay as f64,
+            Signal::InFlight => self.in_flight.into(),
+            Signal::LatencyP95 => self.health.latency_p95 as f64,
+            Signal::LatencyP99 => self.health.latency_p99 as f64,
+            Signal::ShedRatio => self.health.shed_ratio,
+            Signal::ErrorRatio => self.health.error_ratio,
+            Signal::Outside(_) => return None,
+        })
+    }
+
+    /// How long pressure must last before it is more than a burst. A slow service takes several of
+    /// its own latencies to work one off.
+    pub(super) fn burst_length(&self) -> Micros {
+        let latencies = self.health.latency_p95.saturating_mul(4);
+        latencies.clamp(2 * SECOND, 30 * SECOND)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Pressure {
+    /// At `enter` or past it.
+    High,
+    Between,
+    /// At `exit` or past it, or unknown.
+    Low,
+}
+
+/// The share of refusals at which a full pool is under pressure, however short its queue.
+const HEAVY_SHEDDING: f64 = 0.1;
+
+impl Pressure {
+    pub fn on(trigger: &Trigger, value: Option<f64>) -> Self {
+        let Some(value) = value else {
+            return Self::Low;
+        };
+        let sign = direction(trigger);
+        if sign * value >= sign * trigger.enter {
+            Self::High
+        } else if sign * value <= sign * trigger.exit {
+            Self::Low
+        } else {
+            Self::Between
+        }
+    }
+
+    /// The default brownout's measure, which scales with the limit.
+    pub fn relative_to_limit(pool: &PoolView) -> Self {
+        let load = &pool.readings;
+        if matches!(pool.policy.limit, Limit::None) {
+            return Self::Low;
+        }
+        let reserve = pool.policy.reserve.of(load.limit);
+        let slots = load.limit.saturating_sub(reserve).max(1);
+        let full = slots - slots / 20;
+        let (high, low) = if load.queue_size == 0 {
+            (load.in_flight >= full, load.in_flight <= slots - slots / 10)
+        } else {
+            // Chance alone queues about the square root of the limit at a healthy service.
+            let deep = (slots / 4 + 2 * slots.isqrt()).min(load.queue_size - load.queue_size / 4);
+            // A short timeout keeps the queue shallow in any overload.
+            let shedding = load.in_flight >= full && load.health.shed_ratio >= HEAVY_SHEDDING;
+            (
+                load.queue_depth >= deep || shedding,
+                load.queue_depth <= deep / 2,
+            )
+        };
+        match (high && load.overloaded, low) {
+            (true, _) => Self::High,
+            (false, true) => Self::Low,
+            (false, false) => Self::Between,
+        }
+    }
+}
+
+/// 1 for a trigger that watches a rising value, and -1 for a falling one.
+fn direction(trigger: &Trigger) -> f64 {
+    if trigger.enter < trigger.exit {
+        -1.0
+    } else {
+        1.0
+    }
+}
+
+/// The most sensitive threshold on each of a pool's signals, so that a calm arrival costs the same
+/// whatever the number of triggers.
+#[derive(Default)]
+pub(super) struct Tripwires(Vec<Tripwire>);
+
+struct Tripwire {
+    signal: Signal,
+    sign: f64,
+    /// Multiplied by `sign`.
+    level: f64,
+}
+
+impl Tripwires {
+    pub fn add(&mut self, trigger: &Trigger) {
+        if matches!(trigger.signal, Signal::Outside(_)) {
+            return;
+        }
+        let (signal, sign) = (trigger.signal, direction(trigger));
+        let level = sign * trigger.enter;
+        let mut wires = self.0.iter_mut();
+        match wires.find(|wire| wire.signal == signal && wire.sign == sign) {
+            Some(wire) => wire.level = wire.level.min(level),
+            None => self.0.push(Tripwire {
+                signal,
+                sign,
+                level,
+            }),
+        }
+    }
+
+    pub fn tripped_by(&self, readings: &Readings) -> bool {
+        self.0.iter().any(|wire| {
+            let value = readings.value(&wire.signal);
+            value.is_some_and(|value| wire.sign * value >= wire.level)
+        })
+    }
+}

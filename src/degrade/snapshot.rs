@@ -1,0 +1,184 @@
+//! The shared record laid out by the policy's indexes, so that a request looks nothing up by name.
+
+use super::board::Board;
+use super::latch::{Latch, Phase};
+use super::orders::Target;
+use super::pressure::PoolView;
+use super::state::State;
+use super::switch::{Kind, Source, Switch};
+use crate::policy::{Class, Feature, Policy, ShedRule};
+use crate::time::Micros;
+
+/// Who has the say over a switch at present.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Operator,
+    Policy,
+    Trigger,
+}
+
+/// A switch as operators see it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Condition<'a> {
+    /// The share of its requests that it applies to.
+    pub share: f64,
+    /// Whether that share is falling along the ramp.
+    pub recovering: bool,
+    pub cause: Option<Cause>,
+    /// The pools whose signals hold it on.
+    pub pools: Vec<&'a str>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Standing {
+    /// On or off whatever the trigger says.
+    fixed: Option<(bool, Cause)>,
+    latches: Vec<Latch>,
+}
+
+impl Standing {
+    pub fn latch(&self, switch: &Switch, source: Source) -> Option<&Latch> {
+        let mut latches = self.latches.iter();
+        latches.find(|latch| latch.source() == source && latch.name == switch.name)
+    }
+
+    fn can_apply(&self) -> bool {
+        let latched = || self.latches.iter().any(Latch::is_active);
+        self.fixed.map_or_else(latched, |(on, _)| on)
+    }
+
+    /// The share of the requests in `pool` that the switch applies to.
+    pub fn share(
+        &self,
+        policy: &Policy,
+        switch: Option<Switch>,
+        pool: Option<&PoolView>,
+        now: Micros,
+    ) -> f64 {
+        let latched = || {
+            let switch = switch?;
+            let latch = self.latch(&switch, switch.source_for(policy, pool)?)?;
+            Some(latch.share(switch.ramp, now))
+        };
+        let fixed = self.fixed.map(|(on, _)| u8::from(on).into());
+        fixed.or_else(latched).unwrap_or_default()
+    }
+
+    fn condition(
+        &self,
+        ramp: Micros,
+        now: Micros,
+        counts: impl Fn(&Latch) -> bool,
+    ) -> Condition<'_> {
+        let active = self
+            .latches
+            .iter()
+            .filter(|it| it.is_active() && counts(it));
+        let active: Vec<_> = active.filter(|_| self.fixed.is_none()).collect();
+        let shares = active.iter().map(|latch| latch.share(ramp, now));
+        let floor = self.fixed.map_or(0, |(on, _)| on.into());
+        let triggered = (!active.is_empty()).then_some(Cause::Trigger);
+        Condition {
+            share: shares.fold(f64::from(floor), f64::max),
+            recovering: triggered.is_some() && active.iter().all(|it| it.phase == Phase::Ramping),
+            cause: self.fixed.map(|(_, cause)| cause).or(triggered),
+            pools: active.iter().filter_map(|latch| latch.pool()).collect(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Snapshot {
+    pub features: Vec<Standing>,
+    pub rules: Vec<Standing>,
+    /// For all pools together.
+    pub brownout: Standing,
+    /// The highest class that an operator has ordered shed.
+    pub shed_from: Option<Class>,
+    pub any_feature_on: bool,
+    pub any_rule_on: bool,
+    pub any_brownout_on: bool,
+}
+
+impl Snapshot {
+    pub fn new(state: &State, policy: &Policy) -> Self {
+        let ordered = |path: &str| {
+            let order = state.orders.get(path)?;
+            Some((order.state.is_on(), Cause::Operator))
+        };
+        let latches = |kind: Kind, name: Option<&str>| {
+            let of_kind = state.latches.iter().filter(|latch| latch.kind == kind);
+            let named = of_kind.filter(|latch| name.is_none_or(|name| latch.name == name));
+            named.cloned().collect()
+        };
+        let of_feature = |feature: &Feature| Standing {
+            fixed: ordered(&Target::feature_path(&feature.name))
+                .or(feature.disabled.then_some((true, Cause::Policy))),
+            latches: latches(Kind::Feature, Some(&feature.name)),
+        };
+        let of_rule = |rule: &ShedRule| Standing {
+            fixed: None,
+            latches: latches(Kind::Rule, Some(&rule.name)),
+        };
+        let features: Vec<_> = policy.features.iter().map(of_feature).collect();
+        let rules: Vec<_> = policy.shed.iter().map(of_rule).collect();
+        let brownout = Standing {
+            fixed: ordered(Target::BROWNOUT),
+            latches: latches(Kind::Brownout, None),
+        };
+        Self {
+            shed_from: state.orders.position(Target::SHED).shed_from(),
+            any_feature_on: features.iter().any(Standing::can_apply),
+            any_rule_on: rules.iter().any(Standing::can_apply),
+            any_brownout_on: brownout.can_apply(),
+            features,
+            rules,
+            brownout,
+        }
+    }
+
+    /// Each switch that has a trigger, with its latches.
+    pub fn switches<'a>(
+        &'a self,
+        policy: &'a Policy,
+    ) -> impl Iterator<Item = (Switch<'a>, &'a Standing)> {
+        let features = policy.features.iter().zip(&self.features);
+        let rules = policy.shed.iter().map(Switch::of_rule).zip(&self.rules);
+        let pools = policy.pools.iter().chain([&policy.default_pool]);
+        features
+            .filter_map(|(feature, standing)| Some((Switch::of_feature(feature)?, standing)))
+            .chain(rules)
+            .chain(pools.filter_map(|pool| Some((Switch::of_brownout(pool)?, &self.brownout))))
+    }
+}
+
+impl Board {
+    pub fn features<'a>(
+        &'a self,
+        policy: &'a Policy,
+        now: Micros,
+    ) -> impl Iterator<Item = (&'a Feature, Condition<'a>)> {
+        let features = policy.features.iter().zip(&self.snapshot.features);
+        features.map(move |(feature, it)| (feature, it.condition(feature.ramp, now, |_| true)))
+    }
+
+    pub fn rules<'a>(
+        &'a self,
+        policy: &'a Policy,
+        now: Micros,
+    ) -> impl Iterator<Item = (&'a ShedRule, Condition<'a>)> {
+        let rules = policy.shed.iter().zip(&self.snapshot.rules);
+        rules.map(move |(rule, it)| (rule, it.condition(0, now, |_| true)))
+    }
+
+    pub fn brownout(&self, policy: &Policy, pool: &PoolView, now: Micros) -> Condition<'_> {
+        let switch = Switch::of_brownout(pool.policy);
+        let decides = |latch: &Latch| {
+            switch.is_some_and(|it| {
+                latch.belongs_to(&it) && it.source_for(policy, Some(pool)) == Some(latch.source())
+            })
+        };
+        let ramp = switch.map_or(0, |switch| switch.ramp);
+        self.snapshot.brownout.condition(ramp, now, decides)
+    }
+}

@@ -1,0 +1,5 @@
+//! Signals from outside the proxy.
+
+mod values;
+
+pub use values::{Reading, Values};
