@@ -5,27 +5,41 @@ TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 export RUST_TEST_THREADS ?= 6
 
 # Cargo knows what is stale, so the files are phony too.
-.PHONY: all dist/spillway.wasm target/trap/spillway.wasm test lint demo bench soak cli image
+.PHONY: all dist/spillway.wasm target/trap/spillway.wasm test lint demo bench soak cli image push test-kubernetes
 
 all: dist/spillway.wasm
 
 # Asking for the cdylib alone is what lets Cargo apply link-time optimisation.
 BUILD_MODULE := cargo rustc --package spillway --lib --crate-type cdylib --profile wasm --target $(WASM)
+PACKAGE := cargo run --quiet --package spillway-package --
 
 dist/spillway.wasm:
 	@tools/setup wasm
 	$(BUILD_MODULE)
 	@mkdir -p dist
-	cp $(TARGET_DIR)/$(WASM)/wasm/spillway.wasm $@
+	$(PACKAGE) module $(TARGET_DIR)/$(WASM)/wasm/spillway.wasm $@
 
 target/trap/spillway.wasm:
 	$(BUILD_MODULE) --features trap --target-dir target/trap
-	cp target/trap/$(WASM)/wasm/spillway.wasm $@
+	$(PACKAGE) module target/trap/$(WASM)/wasm/spillway.wasm $@
+
+image: dist/spillway.wasm
+	$(PACKAGE) image $< dist/spillway-image.tar
+
+push: image
+	$(if $(IMAGE),,$(error Say where to push: make push IMAGE=registry.example.com/spillway:0.1.0))
+	@tools/setup push
+	skopeo copy $(PUSH_FLAGS) oci-archive:dist/spillway-image.tar docker://$(IMAGE)
 
 test:
 	@tools/setup envoy test
 	@$(MAKE) --no-print-directory all
 	cargo test --workspace --no-fail-fast
+
+test-kubernetes:
+	$(if $(ISTIO_CRDS),,$(error Name the file with Istio's CRDs: make test-kubernetes ISTIO_CRDS=crd-all.gen.yaml))
+	@tools/setup kubernetes
+	cargo run --package spillway-tests-kubernetes -- $(ISTIO_CRDS)
 
 lint:
 	@tools/setup lint
