@@ -5,7 +5,7 @@ mod api_server;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use spillway_rig::{checkout, yaml};
+use spillway_rig::{checkout, eventually, yaml};
 
 use api_server::ApiServer;
 
@@ -24,7 +24,9 @@ async fn main() -> Result<()> {
     let crds = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
     let server = ApiServer::start().await?;
     server.apply(&crds)?;
-    server.kubectl(&["wait", "--for=condition=Established", "crd", "--all"])?;
+    // `kubectl wait` fails on a CRD that has no conditions yet.
+    let wait = ["wait", "--for=condition=Established", "crd", "--all"];
+    eventually("the CRDs", async || server.kubectl(&wait).is_ok()).await;
     server.kubectl(&["create", "namespace", "istio-system"])?;
 
     let mut manifests = 0;
