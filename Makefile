@@ -3,9 +3,11 @@ TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 
 # Tests against Envoy mostly wait, so more of them run at once than there are cores.
 export RUST_TEST_THREADS ?= 6
+NO_DOCKER = $(shell docker version >/dev/null 2>&1 || echo yes)
+CORE_TESTS ?= examples:: slots:: queue:: faults::endings:: faults::traps:: old_code
 
 # Cargo knows what is stale, so the files are phony too.
-.PHONY: all dist/spillway.wasm target/trap/spillway.wasm test lint demo bench soak cli image push test-kubernetes
+.PHONY: all dist/spillway.wasm target/trap/spillway.wasm test lint demo bench soak cli image push test-kubernetes test-oldest-envoy
 
 all: dist/spillway.wasm
 
@@ -33,8 +35,18 @@ push: image
 
 test:
 	@tools/setup envoy test
-	@$(MAKE) --no-print-directory all
-	cargo test --workspace --no-fail-fast
+	@$(MAKE) --no-print-directory dist/spillway.wasm target/trap/spillway.wasm
+	$(if $(NO_DOCKER),@echo "There is no Docker engine: leaving out the tests of Compose files.")
+	cargo test --workspace --no-fail-fast -- $(if $(NO_DOCKER),--skip compose)
+
+# What leans most on the host's behaviour, on the oldest Envoy that is supported.
+test-oldest-envoy:
+	@tools/setup envoy test
+	SPILLWAY_ENVOY_VERSION=1.36.4 cargo test --workspace --test envoy -- $(CORE_TESTS)
+
+soak:
+	@tools/setup envoy
+	cargo run --package spillway-rig --bin soak
 
 test-kubernetes:
 	$(if $(ISTIO_CRDS),,$(error Name the file with Istio's CRDs: make test-kubernetes ISTIO_CRDS=crd-all.gen.yaml))
@@ -46,7 +58,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
 	cargo clippy --package spillway --target $(WASM) --all-features -- -D warnings
-	shellcheck tools/setup
+	shellcheck tools/setup .ci/run
 
 cli:
 	cargo build --release --package spillway-cli

@@ -26,8 +26,6 @@ static_resources:
     - name: ingress
       address:
         socket_address: {address: 0.0.0.0, port_value: 10000}
-      # With the HTTP/2 windows below, this bounds the memory that a waiting upload holds.
-      per_connection_buffer_limit_bytes: 65536
       filter_chains:
         - filters:
             - name: envoy.filters.network.http_connection_manager
@@ -37,8 +35,10 @@ static_resources:
                 # The caller's address is the peer's, not what X-Forwarded-For claims.
                 use_remote_address: true
                 http2_protocol_options:
+                  # An upload that waits in the queue stalls once it has filled this window.
                   initial_stream_window_size: 65536
-                  initial_connection_window_size: 1048576
+                  # Room for 1,024 stalled uploads, which would otherwise block those let in.
+                  initial_connection_window_size: 67108864
                 upgrade_configs:
                   - upgrade_type: websocket
                 route_config:

@@ -1,4 +1,12 @@
 //! The built module in a real Envoy with four workers. Each test starts its own.
 
+mod examples;
+mod faults;
+mod flow_control;
 mod harness;
+mod passing;
+mod pools;
+mod queue;
+mod slots;
+mod streams;
 mod support;

@@ -114,6 +114,18 @@ impl Envoy {
         .await;
     }
 
+    /// Waits until this many requests are in the filter's queues.
+    pub async fn wait_for_queued(&self, count: usize) {
+        self.wait_for_stat("spillway_queue_depth", &[], count as u64)
+            .await;
+    }
+
+    /// Waits until the filter counts no request as waiting or in flight.
+    pub async fn wait_until_idle(&self) {
+        self.wait_for_queued(0).await;
+        self.wait_for_stat("spillway_in_flight", &[], 0).await;
+    }
+
     pub async fn reload_policy(&mut self, policy: impl Display) -> Result<(), Rejected> {
         self.reload(|config| config.policy(policy)).await
     }

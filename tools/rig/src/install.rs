@@ -40,6 +40,14 @@ impl Way {
             ),
         })
     }
+
+    /// The nearest way that gives an image.
+    pub(crate) fn in_docker(self) -> Self {
+        match self {
+            Self::Auto | Self::Binary => Self::Docker,
+            image => image,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

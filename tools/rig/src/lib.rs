@@ -5,6 +5,7 @@
 //! named `try_` return the error.
 
 mod client;
+mod compose;
 mod config;
 mod envoy;
 mod install;
@@ -14,11 +15,13 @@ mod process;
 mod prometheus;
 mod service;
 mod stats;
+mod traffic;
 mod wait;
 
 use std::path::{Path, PathBuf};
 
 pub use client::{Batch, Call, Client, Connection, Pending, Protocol, Reply, Stream};
+pub use compose::Compose;
 pub use config::{Config, Discovery, yaml};
 pub use envoy::{Envoy, Rejected};
 pub use install::{Install, Way};
@@ -27,6 +30,7 @@ pub use process::{Process, run};
 pub use prometheus::Prometheus;
 pub use service::{Seen, Service};
 pub use stats::Stats;
+pub use traffic::{Manners, Outcome, Traffic};
 pub use wait::{PATIENCE, eventually, eventually_eq};
 
 /// The absolute path of a file in the checkout.

@@ -2,13 +2,14 @@
 
 use std::net::Ipv4Addr;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Request};
-use http_body_util::Full;
 
+use super::payload::Payload;
 use super::{Batch, Client, Connection, Pending, Protocol, Reply, Stream};
 use crate::PATIENCE;
 use crate::service::order;
@@ -18,7 +19,7 @@ use crate::service::order;
 #[must_use = "a call does nothing until it is awaited or spawned"]
 pub struct Call {
     client: Client,
-    request: Request<Full<Bytes>>,
+    request: Request<Payload>,
     protocol: Protocol,
     source: Ipv4Addr,
     connection: Option<Connection>,
@@ -29,7 +30,7 @@ impl Call {
         let request = Request::builder().method(method).uri(path);
         Self {
             client,
-            request: request.body(Full::default()).expect("a method and path"),
+            request: request.body(Payload::default()).expect("a method and path"),
             protocol: Protocol::Http1,
             source: Ipv4Addr::LOCALHOST,
             connection: None,
@@ -46,7 +47,13 @@ impl Call {
     }
 
     pub fn body(mut self, body: impl Into<Bytes>) -> Self {
-        *self.request.body_mut() = Full::new(body.into());
+        self.request.body_mut().rest = body.into();
+        self
+    }
+
+    /// Announces one more byte of body than it ever sends.
+    pub fn unfinished(mut self) -> Self {
+        self.request.body_mut().withheld = 1;
         self
     }
 
@@ -97,8 +104,11 @@ impl Call {
     }
 
     /// Sends the call in the background.
-    pub fn spawn(self) -> Pending {
-        Pending::new(tokio::spawn(self.exchange()))
+    pub fn spawn(mut self) -> Pending {
+        let sent = Arc::default();
+        self.request.body_mut().sent = Arc::clone(&sent);
+        let task = tokio::spawn(self.exchange());
+        Pending { task, sent }
     }
 
     /// Sends this many copies at once, in the background.

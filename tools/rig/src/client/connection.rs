@@ -3,14 +3,14 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use bytes::Bytes;
 use http::{Request, Response};
-use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::TcpSocket;
 use tokio::sync::Mutex;
+
+use super::payload::Payload;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Protocol {
@@ -24,8 +24,8 @@ pub struct Connection(Sender);
 
 #[derive(Clone)]
 enum Sender {
-    Http1(Arc<Mutex<http1::SendRequest<Full<Bytes>>>>),
-    Http2(http2::SendRequest<Full<Bytes>>),
+    Http1(Arc<Mutex<http1::SendRequest<Payload>>>),
+    Http2(http2::SendRequest<Payload>),
 }
 
 impl Connection {
@@ -58,7 +58,7 @@ impl Connection {
     /// The request's URI is a path, and its `host` header is set.
     pub(super) async fn send(
         &self,
-        mut request: Request<Full<Bytes>>,
+        mut request: Request<Payload>,
     ) -> anyhow::Result<Response<Incoming>> {
         match &self.0 {
             Sender::Http1(sender) => {

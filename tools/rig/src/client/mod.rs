@@ -2,6 +2,7 @@
 
 mod call;
 mod connection;
+mod payload;
 mod pending;
 mod reply;
 

@@ -1,6 +1,8 @@
 //! Calls that are under way.
 
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Context;
 use tokio::task::JoinHandle;
@@ -10,29 +12,33 @@ use crate::{PATIENCE, eventually};
 
 /// Await it for the [`Reply`]. Dropping it hangs up.
 #[must_use = "dropping a call hangs up"]
-pub struct Pending(JoinHandle<anyhow::Result<Reply>>);
+pub struct Pending {
+    pub(super) task: JoinHandle<anyhow::Result<Reply>>,
+    pub(super) sent: Arc<AtomicUsize>,
+}
 
 impl Pending {
-    pub(super) fn new(task: JoinHandle<anyhow::Result<Reply>>) -> Self {
-        Self(task)
+    /// How much of its body the connection has taken.
+    pub fn bytes_sent(&self) -> usize {
+        self.sent.load(Ordering::Relaxed)
     }
 
     pub fn is_answered(&self) -> bool {
-        self.0.is_finished()
+        self.task.is_finished()
     }
 
     /// Closes the connection or, on a shared HTTP/2 connection, resets the stream.
     pub fn hang_up(self) {}
 
     pub async fn try_reply(mut self) -> anyhow::Result<Reply> {
-        let reply = tokio::time::timeout(PATIENCE, &mut self.0).await;
+        let reply = tokio::time::timeout(PATIENCE, &mut self.task).await;
         reply.context("no reply in time")??
     }
 }
 
 impl Drop for Pending {
     fn drop(&mut self) {
-        self.0.abort();
+        self.task.abort();
     }
 }
 
