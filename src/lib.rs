@@ -14,10 +14,14 @@
     clippy::unwrap_used
 )]
 
+pub mod admission;
 pub mod control;
 pub mod degrade;
+mod gate;
 pub mod policy;
 mod protobuf;
+#[cfg(target_arch = "wasm32")]
+mod proxy;
 pub mod rate;
 pub mod reply;
 pub mod request;
@@ -27,4 +31,4 @@ pub mod telemetry;
 pub mod time;
 mod turn;
 
-pub use turn::{Call, CallId, CallReply, Effect, Topic, Turn};
+pub use turn::{Call, CallId, CallReply, Effect, RequestId, Topic, Turn};

@@ -4,6 +4,9 @@ use crate::store::Store;
 use crate::telemetry::Stats;
 use crate::time::Micros;
 
+/// Names a request within its worker.
+pub type RequestId = u32;
+
 /// The world during one callback.
 ///
 /// Workers read the clock at different moments, so an instant in a shared record may be later

@@ -1,8 +1,12 @@
 //! State that a proxy's workers share: records under compare-and-swap.
 
 mod memory;
+mod roster;
+mod table;
 
 pub use memory::MemoryStore;
+pub use roster::{Member, Roster, SILENCE_LIMIT};
+pub use table::Table;
 
 use std::hash::Hasher;
 
@@ -57,6 +61,11 @@ impl Namespace {
     /// side during an upgrade, and this way neither reads a layout that it does not know.
     pub fn key(&self, kind: &str, item: impl std::fmt::Display) -> String {
         format!("{}/{kind}/{item}", self.0)
+    }
+
+    /// True for one worker in the life of the proxy.
+    pub fn is_first_to(&self, store: &dyn Store, deed: &'static str) -> bool {
+        store.write(&self.key("once.1", deed), &[1], None)
     }
 }
 

@@ -1,0 +1,333 @@
+//! The order in which a request is judged: exemption, switches, rate limits, then a slot.
+
+use std::hash::{Hash, Hasher};
+use std::ops::ControlFlow;
+use std::rc::Rc;
+
+use super::decision::NONE;
+use super::passage::{Passage, Stage};
+use super::pool::Pool;
+use super::{Action, Decision, Worker};
+use crate::degrade::Block;
+use crate::gate::{Place, Verdict, Waiter};
+use crate::policy::{Mode, Policy};
+use crate::rate::Receipt;
+use crate::reply::{Asker, BROWNOUT, FEATURE_DISABLED, Refusal, ShedReason};
+use crate::request::Request;
+use crate::store::Secret;
+use crate::time::{MILLISECOND, Micros};
+use crate::{RequestId, Turn};
+
+const UNVERIFIED_ADDRESS: &str = "Envoy takes the client's address from X-Forwarded-For, which clients can forge, so such \
+    requests count as one caller and match no `source`. Set `use_remote_address: true` on the listener, or \
+    `address.trusted_hops` in the policy, or name a `caller`.";
+
+impl Worker {
+    /// The marks that the request came with and may not keep. Remove them before
+    /// [`Self::on_request`], since they could otherwise choose its route or its rules.
+    pub fn untrusted_marks(&self, request: &Request) -> Vec<&'static str> {
+        let mut marks = Vec::from_iter(
+            [BROWNOUT, FEATURE_DISABLED]
+                .into_iter()
+                .filter(|mark| request.header(mark).is_some()),
+        );
+        if !marks.is_empty()
+            && self
+                .policy
+                .trust_marks
+                .as_ref()
+                .is_some_and(|trusted| trusted.holds(request))
+        {
+            marks.clear();
+        }
+        marks
+    }
+
+    pub fn on_request(&mut self, turn: &mut Turn, id: RequestId, request: &Request) -> Decision {
+        self.roster.note_request(turn);
+        self.ticker.hurry(turn);
+        let decision = self.judge(turn, id, request);
+        if request.address_was_unverified() && !self.has_warned_of_address {
+            self.has_warned_of_address = true;
+            if self
+                .pools
+                .namespace()
+                .is_first_to(turn.store, "warn-of-address")
+            {
+                turn.log(log::Level::Warn, UNVERIFIED_ADDRESS.to_owned());
+            }
+        }
+        decision
+    }
+
+    /// Takes up a paused request from the outbox.
+    pub(super) fn carry_on(
+        &mut self,
+        turn: &mut Turn,
+        id: RequestId,
+        passage: Passage,
+    ) -> Decision {
+        match passage.stage {
+            Stage::Held { waiter, .. } => {
+                let waiter = Waiter {
+                    since: turn.now,
+                    ..waiter
+                };
+                match waiter.deadline {
+                    Some(deadline) if deadline <= turn.now => {
+                        self.shed(turn, passage, ShedReason::Deadline)
+                    }
+                    _ => self.seek_slot(turn, id, passage, || waiter),
+                }
+            }
+            Stage::Decided(verdict) => {
+                if let Some(pool) = passage.pool.and_then(|index| self.pools.get(index)) {
+                    let waited = turn.now.saturating_sub(passage.arrived_at) / MILLISECOND;
+                    turn.stats
+                        .sample("spillway_queue_wait_ms", &[("pool", &pool.name)], waited);
+                }
+                match verdict {
+                    Ok(()) => self.forward(turn, id, passage),
+                    Err(reason) => self.shed(turn, passage, reason),
+                }
+            }
+            _ => self.pause(turn, id, passage),
+        }
+    }
+
+    fn judge(&mut self, turn: &mut Turn, id: RequestId, request: &Request) -> Decision {
+        let policy = Rc::clone(&self.policy);
+        let mut passage = arrive(&policy, request, turn.now);
+        if policy.exempt.first(request).is_some() {
+            let log_fields = self.report(turn, &passage, "exempt", NONE);
+            return Decision {
+                action: Action::Pass(Vec::new()),
+                log_fields,
+            };
+        }
+        passage.pool = self.pools.find(turn, &self.roster, request);
+
+        if let Some(block) = self.consult_switches(turn, &mut passage, request) {
+            let (refusal, rule) = explain(&policy, block);
+            return self.refuse(turn, passage, refusal, rule);
+        }
+
+        if !request.is_preflight() {
+            let rule_name = |index| {
+                policy
+                    .rate_limits
+                    .get(index)
+                    .map_or(NONE, |rule| &rule.name)
+            };
+            match self.limiter.charge(turn, &policy, request) {
+                Ok(receipt) => passage.receipt = receipt,
+                Err(throttle) => {
+                    return self.refuse(
+                        turn,
+                        passage,
+                        Refusal::Throttled(&throttle),
+                        rule_name(throttle.rule),
+                    );
+                }
+            }
+            if let Some(rule) = passage.receipt.observed {
+                self.count(turn, &passage, "would_throttle", rule_name(rule));
+            }
+        }
+
+        let (secret, now) = (self.roster.secret(), turn.now);
+        // Lazy, because naming the caller can cost a host call and only a wait needs it.
+        let waiter = || waiter(id, request, secret, now);
+        match passage.receipt.hold_until {
+            Some(until) => {
+                passage.stage = Stage::Held {
+                    until,
+                    waiter: waiter(),
+                };
+                self.holds.insert((until, id));
+                self.ticker.tick_by(turn, until);
+                self.pause(turn, id, passage)
+            }
+            None => self.seek_slot(turn, id, passage, waiter),
+        }
+    }
+
+    fn consult_switches(
+        &mut self,
+        turn: &mut Turn,
+        passage: &mut Passage,
+        request: &Request,
+    ) -> Option<Block> {
+        if let Some(index) = passage.pool {
+            self.wake_pool(turn, index);
+            if self
+                .pools
+                .get_mut(index)
+                .is_some_and(|pool| pool.look_if_watched(turn))
+            {
+                self.notice(turn, index, 1);
+            }
+        }
+        let view = passage
+            .pool
+            .and_then(|index| self.pools.get(index))
+            .map(Pool::view);
+        let ruling = self
+            .board
+            .rule_on(turn, &self.policy, request, view.as_ref());
+        if let Some(block) = ruling.observed {
+            let outcome = match block {
+                Block::Killed { .. } => "would_kill",
+                Block::Shed { .. } => "would_shed",
+            };
+            self.count(turn, passage, outcome, explain(&self.policy, block).1);
+        }
+        passage.features = ruling.features;
+        ruling.block
+    }
+
+    fn seek_slot(
+        &mut self,
+        turn: &mut Turn,
+        id: RequestId,
+        mut passage: Passage,
+        waiter: impl Fn() -> Waiter,
+    ) -> Decision {
+        let Some(index) = passage.pool else {
+            return self.forward(turn, id, passage);
+        };
+        let entry = match self.count_caller(turn, &mut passage, index, &waiter) {
+            Ok(()) => self.enter(turn, &passage, index, &waiter),
+            Err(reason) => ControlFlow::Break(Err(reason)),
+        };
+        self.collect_verdicts(turn, index);
+        self.notice(turn, index, 0);
+        match entry {
+            ControlFlow::Break(Ok(())) => self.forward(turn, id, passage),
+            ControlFlow::Break(Err(reason)) => self.shed(turn, passage, reason),
+            ControlFlow::Continue(place) => {
+                passage.stage = Stage::Waiting(place);
+                self.pause(turn, id, passage)
+            }
+        }
+    }
+
+    fn count_caller(
+        &mut self,
+        turn: &mut Turn,
+        passage: &mut Passage,
+        index: u32,
+        waiter: impl Fn() -> Waiter,
+    ) -> Verdict {
+        let Some((cap, mode)) = self
+            .pools
+            .get(index)
+            .and_then(|pool| Some((pool.policy.per_caller?, pool.policy.mode)))
+        else {
+            return Ok(());
+        };
+        let mut hasher = self.roster.secret().hasher();
+        (index, waiter().caller).hash(&mut hasher);
+        let caller = hasher.finish();
+        if self.callers.try_add(turn, &self.roster, caller, cap) {
+            passage.counted_as = Some(caller);
+        } else if mode == Mode::Enforce {
+            return Err(ShedReason::CallerLimit);
+        } else {
+            self.count(turn, passage, "would_shed", ShedReason::CallerLimit.name());
+        }
+        Ok(())
+    }
+
+    fn enter(
+        &mut self,
+        turn: &mut Turn,
+        passage: &Passage,
+        index: u32,
+        waiter: impl Fn() -> Waiter,
+    ) -> ControlFlow<Verdict, Place> {
+        let class = passage.asker.class;
+        let Some(pool) = self.pools.get_mut(index) else {
+            return ControlFlow::Break(Ok(()));
+        };
+        pool.meter().arrive(turn.now);
+        if pool.policy.mode == Mode::Observe {
+            pool.gate.barge_in(turn);
+            let sight = pool.gate.sight();
+            match (
+                sight.in_flight > sight.terms.limit_for(class),
+                sight.terms.queue_size,
+            ) {
+                (false, _) => {}
+                (true, 0) => self.count(turn, passage, "would_shed", ShedReason::Limit.name()),
+                // How the wait would have ended depends on a queue that was never formed.
+                (true, _) => self.count(turn, passage, "would_queue", NONE),
+            }
+            ControlFlow::Break(Ok(()))
+        } else if pool.gate.try_enter(turn, class) {
+            ControlFlow::Break(Ok(()))
+        } else {
+            pool.gate.wait(turn, waiter())
+        }
+    }
+}
+
+fn arrive(policy: &Policy, request: &Request, now: Micros) -> Passage {
+    Passage {
+        stage: Stage::Arrived,
+        asker: Asker::of(request),
+        arrived_at: now,
+        is_upgrade: request.is_upgrade(),
+        pool: None,
+        features: Vec::new(),
+        receipt: Receipt::default(),
+        counted_as: None,
+        caller_label: policy
+            .telemetry
+            .access_log
+            .then(|| request.caller().label()),
+    }
+}
+
+fn waiter(id: RequestId, request: &Request, secret: Secret, now: Micros) -> Waiter {
+    Waiter {
+        request: id,
+        class: request.class(),
+        caller: request.caller().id(secret),
+        is_retry: request.is_retry(),
+        since: now,
+        deadline: request
+            .grpc_timeout()
+            .map(|timeout| now.saturating_add(timeout)),
+        bytes: request.content_length().try_into().unwrap_or(u32::MAX),
+    }
+}
+
+/// The refusal for a block, and the name of the rule behind it.
+fn explain(policy: &Policy, block: Block) -> (Refusal<'_>, &str) {
+    match block {
+        Block::Killed { feature } => {
+            let feature = policy
+                .features
+                .get(feature)
+                .map_or(NONE, |feature| &feature.name);
+            (Refusal::Killed { feature }, feature)
+        }
+        Block::Shed { rule } => match rule.and_then(|index| policy.shed.get(index)) {
+            Some(rule) => (
+                Refusal::Shed {
+                    reason: ShedReason::Rule,
+                    retry_after: rule.retry_after,
+                },
+                &rule.name,
+            ),
+            None => (
+                Refusal::Shed {
+                    reason: ShedReason::Operator,
+                    retry_after: None,
+                },
+                ShedReason::Operator.name(),
+            ),
+        },
+    }
+}

@@ -1,0 +1,182 @@
+//! The two ways in which a request leaves the filter's hands, and what is reported of each.
+
+use super::passage::{Passage, Slot, Stage};
+use super::{Worker, pool::Pool};
+use crate::control::Ending;
+use crate::reply::{self, HeaderEdit, Refusal, Reply, ShedReason};
+use crate::time::MILLISECOND;
+use crate::{RequestId, Turn};
+
+/// The label's value where no rule or no pool applies.
+pub const NONE: &str = "none";
+
+#[derive(Debug)]
+pub struct Decision {
+    pub action: Action,
+    /// Filter state for the access log. A later decision on the same request replaces it.
+    pub log_fields: Vec<(&'static str, String)>,
+}
+
+#[derive(Debug)]
+pub enum Action {
+    /// Forward the request with these marks.
+    Pass(Vec<HeaderEdit>),
+    Pause,
+    Reply(Reply),
+}
+
+impl Worker {
+    /// Sends the request on, with the marks that apply now. It holds a slot if it has a pool.
+    pub(super) fn forward(
+        &mut self,
+        turn: &mut Turn,
+        id: RequestId,
+        mut passage: Passage,
+    ) -> Decision {
+        let view = passage
+            .pool
+            .and_then(|index| self.pools.get(index))
+            .map(Pool::view);
+        let marks = self
+            .board
+            .marks(turn, &self.policy, &passage.features, view.as_ref());
+        let is_degraded = marks.brownout.is_some() || !marks.disabled.is_empty();
+        if marks.observed_brownout || !marks.observed_disabled.is_empty() {
+            self.count(
+                turn,
+                &passage,
+                "would_brown_out",
+                self.first_feature(&marks.observed_disabled),
+            );
+        }
+        let outcome = if is_degraded { "browned_out" } else { "served" };
+        let log_fields = self.report(turn, &passage, outcome, self.first_feature(&marks.disabled));
+        let headers = reply::request_edits(&self.policy, &marks);
+
+        let waited = turn.now.saturating_sub(passage.arrived_at);
+        let slot = passage
+            .pool
+            .and_then(|index| self.pools.get_mut(index))
+            .map(|pool| Slot {
+                stamp: pool.meter().start(turn.now, waited, is_degraded),
+                forwarded_at: turn.now,
+                responded_at: None,
+                ending: Ending::Abandoned,
+            });
+        passage.stage = Stage::Forwarded { slot, marks };
+        self.passages.insert(id, passage);
+        Decision {
+            action: Action::Pass(headers),
+            log_fields,
+        }
+    }
+
+    pub(super) fn pause(&mut self, turn: &Turn, id: RequestId, passage: Passage) -> Decision {
+        // Envoy writes its access log before it says that a client has left, so say so up front.
+        let log_fields = log_fields(turn, &passage, "abandoned", NONE);
+        self.passages.insert(id, passage);
+        Decision {
+            action: Action::Pause,
+            log_fields,
+        }
+    }
+
+    /// Refuses a request for which its pool has no room.
+    pub(super) fn shed(
+        &mut self,
+        turn: &mut Turn,
+        passage: Passage,
+        reason: ShedReason,
+    ) -> Decision {
+        if let Some(pool) = passage.pool.and_then(|index| self.pools.get_mut(index)) {
+            pool.meter().shed(turn.now);
+        }
+        self.refuse(
+            turn,
+            passage,
+            Refusal::Shed {
+                reason,
+                retry_after: None,
+            },
+            reason.name(),
+        )
+    }
+
+    pub(super) fn refuse(
+        &mut self,
+        turn: &mut Turn,
+        passage: Passage,
+        refusal: Refusal,
+        rule: &str,
+    ) -> Decision {
+        let outcome = match refusal {
+            Refusal::Throttled(_) => "throttled",
+            Refusal::Shed { .. } => "shed",
+            Refusal::Killed { .. } => "killed",
+        };
+        let log_fields = self.report(turn, &passage, outcome, rule);
+        let reply = reply::refuse(&self.policy, refusal, passage.asker, turn.rng);
+        self.give_back(turn, passage);
+        Decision {
+            action: Action::Reply(reply),
+            log_fields,
+        }
+    }
+
+    /// Undoes the charges of a request that never reached the service.
+    pub(super) fn give_back(&mut self, turn: &mut Turn, passage: Passage) {
+        if let Some(caller) = passage.counted_as {
+            self.callers.remove(turn, &self.roster, caller);
+        }
+        self.limiter.refund(turn, passage.receipt);
+    }
+
+    pub(super) fn count(&self, turn: &mut Turn, passage: &Passage, outcome: &str, rule: &str) {
+        let pool = passage.pool.and_then(|index| self.pools.get(index));
+        let labels = [
+            ("outcome", outcome),
+            ("class", passage.asker.class.name()),
+            ("rule", rule),
+            ("pool", pool.map_or(NONE, |pool| &pool.name)),
+        ];
+        turn.stats.count("spillway_requests_total", &labels);
+    }
+
+    /// Counts a request's outcome, and returns the same for the access log.
+    pub(super) fn report(
+        &self,
+        turn: &mut Turn,
+        passage: &Passage,
+        outcome: &str,
+        rule: &str,
+    ) -> Vec<(&'static str, String)> {
+        self.count(turn, passage, outcome, rule);
+        log_fields(turn, passage, outcome, rule)
+    }
+
+    fn first_feature(&self, features: &[usize]) -> &str {
+        let feature = features
+            .first()
+            .and_then(|&index| self.policy.features.get(index));
+        feature.map_or(NONE, |feature| &feature.name)
+    }
+}
+
+fn log_fields(
+    turn: &Turn,
+    passage: &Passage,
+    outcome: &str,
+    rule: &str,
+) -> Vec<(&'static str, String)> {
+    let Some(caller) = &passage.caller_label else {
+        return Vec::new();
+    };
+    let waited = turn.now.saturating_sub(passage.arrived_at) / MILLISECOND;
+    vec![
+        ("spillway.outcome", outcome.to_owned()),
+        ("spillway.rule", rule.to_owned()),
+        ("spillway.caller", caller.clone()),
+        ("spillway.class", passage.asker.class.name().to_owned()),
+        ("spillway.queue_wait_ms", waited.to_string()),
+    ]
+}

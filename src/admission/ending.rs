@@ -1,0 +1,160 @@
+//! A request's response and its end. However it ends, its slot is released once.
+
+use super::Worker;
+use super::decision::NONE;
+use super::passage::{Passage, Slot, Stage};
+use crate::control::Ending;
+use crate::policy::Release;
+use crate::reply::{self, HeaderEdit};
+use crate::time::{MILLISECOND, Micros, SECOND};
+use crate::{RequestId, Turn};
+
+/// How long a response may stream before `Release::Soon` takes its slot back.
+const STREAM_GRACE: Micros = SECOND;
+
+/// A response's headers or trailers. Each read is a host call.
+pub trait ResponseHead {
+    fn header(&self, name: &str) -> Option<Vec<u8>>;
+}
+
+impl Worker {
+    pub fn on_response(
+        &mut self,
+        turn: &mut Turn,
+        id: RequestId,
+        head: &dyn ResponseHead,
+    ) -> Vec<HeaderEdit> {
+        let Some(passage) = self.passages.get_mut(&id) else {
+            return Vec::new();
+        };
+        let Stage::Forwarded { slot, marks } = &mut passage.stage else {
+            // Envoy or another filter has answered a request that was paused here.
+            self.on_done(turn, id);
+            return Vec::new();
+        };
+        let edits = reply::response_edits(&self.policy, &passage.receipt, marks, turn.rng);
+        if let Some(slot) = slot {
+            let grpc_ending = passage.asker.is_grpc.then(|| grpc_ending(head)).flatten();
+            slot.ending = match grpc_ending.unwrap_or_else(|| http_ending(head)) {
+                Ending::Served if passage.is_upgrade => Ending::Ignored,
+                ending => ending,
+            };
+            slot.responded_at = Some(turn.now);
+            let pool = passage.pool.and_then(|index| self.pools.get(index));
+            match pool
+                .filter(|_| !passage.is_upgrade)
+                .map_or(Release::Headers, |pool| pool.policy.release)
+            {
+                Release::Headers => self.release_early(turn, id),
+                Release::Soon => self.releases.push_back((turn.now + STREAM_GRACE, id)),
+                Release::End => {}
+            }
+        }
+        edits
+    }
+
+    /// A gRPC call that fails after its headers says so here.
+    pub fn on_trailers(&mut self, id: RequestId, trailers: &dyn ResponseHead) {
+        if let Some(passage) = self
+            .passages
+            .get_mut(&id)
+            .filter(|passage| passage.asker.is_grpc)
+            && let Stage::Forwarded {
+                slot: Some(slot), ..
+            } = &mut passage.stage
+            && let Some(ending) = grpc_ending(trailers)
+        {
+            slot.ending = ending;
+        }
+    }
+
+    pub fn on_done(&mut self, turn: &mut Turn, id: RequestId) {
+        let Some(passage) = self.passages.remove(&id) else {
+            return;
+        };
+        if let Stage::Forwarded { slot, .. } = passage.stage {
+            // Most responses end at once, which keeps this list short.
+            self.releases.pop_back_if(|(_, last)| *last == id);
+            if let Some((slot, pool)) = slot.zip(passage.pool) {
+                self.release(turn, pool, slot, passage.counted_as);
+            }
+        } else {
+            self.abandon(turn, id, passage);
+        }
+    }
+
+    /// Frees the slot of a request whose response goes on.
+    pub(super) fn release_early(&mut self, turn: &mut Turn, id: RequestId) {
+        if let Some(passage) = self.passages.get_mut(&id)
+            && let Stage::Forwarded { slot, .. } = &mut passage.stage
+            && let Some((slot, pool)) = slot.take().zip(passage.pool)
+        {
+            let caller = passage.counted_as;
+            self.release(turn, pool, slot, caller);
+        }
+    }
+
+    fn release(&mut self, turn: &mut Turn, index: u32, slot: Slot, caller: Option<u64>) {
+        if let Some(caller) = caller {
+            self.callers.remove(turn, &self.roster, caller);
+        }
+        if let Some(pool) = self.pools.get_mut(index) {
+            pool.meter()
+                .finish(slot.stamp, turn.now, slot.responded_at, slot.ending);
+            if let Some(responded_at) = slot.responded_at {
+                let latency = responded_at.saturating_sub(slot.forwarded_at) / MILLISECOND;
+                turn.stats
+                    .sample("spillway_latency_ms", &[("pool", &pool.name)], latency);
+            }
+            pool.gate.release(turn);
+        }
+        self.collect_verdicts(turn, index);
+        self.ticker.hurry(turn);
+    }
+
+    /// Forgets a request that ended while it was paused.
+    fn abandon(&mut self, turn: &mut Turn, id: RequestId, passage: Passage) {
+        let gate = passage
+            .pool
+            .and_then(|index| self.pools.get_mut(index))
+            .map(|pool| &mut pool.gate);
+        match (&passage.stage, gate) {
+            (Stage::Held { until, .. }, _) => drop(self.holds.remove(&(*until, id))),
+            (Stage::Waiting(place), Some(gate)) => gate.stop_waiting(turn, *place),
+            (Stage::Decided(Ok(())), Some(gate)) => gate.release(turn),
+            _ => {}
+        }
+        if let Some(index) = passage.pool {
+            self.collect_verdicts(turn, index);
+        }
+        self.count(turn, &passage, "abandoned", NONE);
+        self.give_back(turn, passage);
+    }
+}
+
+fn number(head: &dyn ResponseHead, name: &str) -> Option<u32> {
+    str::from_utf8(&head.header(name)?).ok()?.parse().ok()
+}
+
+fn http_ending(head: &dyn ResponseHead) -> Ending {
+    match number(head, ":status") {
+        Some(429 | 503) => Ending::Overloaded,
+        Some(504) => Ending::TimedOut,
+        Some(400..500) => Ending::Rejected,
+        Some(500..) => Ending::Failed,
+        _ => Ending::Served,
+    }
+}
+
+fn grpc_ending(head: &dyn ResponseHead) -> Option<Ending> {
+    Some(match number(head, "grpc-status")? {
+        0 => Ending::Served,
+        // Deadline exceeded.
+        4 => Ending::TimedOut,
+        // Resource exhausted, unavailable.
+        8 | 14 => Ending::Overloaded,
+        // Unknown, internal, data loss.
+        2 | 13 | 15 => Ending::Failed,
+        _ => Ending::Rejected,
+    })
+}

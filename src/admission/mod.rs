@@ -1,0 +1,176 @@
+//! A request's life, from its headers to its end. [`Worker`] is what the proxy and the simulator
+//! drive: `arrival` decides, `ending` releases, and `tick` does what no request asks for.
+
+mod arrival;
+mod decision;
+mod ending;
+mod passage;
+mod pool;
+mod pools;
+mod tick;
+
+pub use decision::{Action, Decision};
+pub use ending::ResponseHead;
+pub use tick::IDLE_TICK;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::rc::Rc;
+
+use hashbrown::HashMap;
+
+use passage::{Passage, Stage};
+use pools::Pools;
+use tick::Ticker;
+
+use crate::degrade::Board;
+use crate::gate::CallerCounts;
+use crate::policy::Policy;
+use crate::rate::Limiter;
+use crate::store::{Contended, Namespace, Roster};
+use crate::time::Micros;
+use crate::{CallId, CallReply, Effect, RequestId, Topic, Turn};
+
+/// One policy on one of Envoy's threads.
+pub struct Worker {
+    policy: Rc<Policy>,
+    roster: Roster,
+    limiter: Limiter,
+    board: Board,
+    pools: Pools,
+    callers: CallerCounts,
+    passages: HashMap<RequestId, Passage>,
+    /// Requests that a leaky bucket holds, by when they may go on.
+    holds: BTreeSet<(Micros, RequestId)>,
+    /// Responses that have begun, in the order in which their slots are due back.
+    releases: VecDeque<(Micros, RequestId)>,
+    /// Paused requests whose wait is over. Envoy hangs a request if another is answered during its
+    /// callback, so they are dealt with in a wake of their own.
+    outbox: VecDeque<RequestId>,
+    is_wake_coming: bool,
+    ticker: Ticker,
+    has_warned_of_address: bool,
+}
+
+impl Worker {
+    /// Call at the first request or tick. Configuration also runs for policies that are then
+    /// rejected, so it must write nothing shared.
+    pub fn join(
+        turn: &mut Turn,
+        policy: Rc<Policy>,
+        namespace: Namespace,
+        configured_at: Micros,
+    ) -> Result<Self, Contended> {
+        let roster = Roster::join(turn, &namespace, policy.fingerprint, configured_at)?;
+        let mut board = Board::new(&namespace, &policy);
+        board.refresh(turn, &policy);
+        let limiter = Limiter::new(&namespace, roster.secret(), &policy);
+        limiter.announce(turn);
+        Ok(Self {
+            limiter,
+            pools: Pools::new(namespace.clone(), Rc::clone(&policy)),
+            callers: CallerCounts::new(namespace),
+            passages: HashMap::new(),
+            holds: BTreeSet::new(),
+            releases: VecDeque::new(),
+            outbox: VecDeque::new(),
+            is_wake_coming: false,
+            ticker: Ticker::start(turn),
+            has_warned_of_address: false,
+            policy,
+            roster,
+            board,
+        })
+    }
+
+    /// Call when the policy is withdrawn, so that the others need not wait for its rows to expire.
+    pub fn leave(&mut self, turn: &mut Turn) {
+        for pool in self.pools.iter_mut().filter(|pool| pool.gate.is_in_use()) {
+            pool.gate.rest();
+            pool.gate.settle(turn);
+        }
+        self.roster.leave(turn);
+    }
+
+    pub fn policy(&self) -> Rc<Policy> {
+        Rc::clone(&self.policy)
+    }
+
+    /// Whether the request is paused or with the service, so that its further callbacks matter.
+    pub fn follows(&self, id: RequestId) -> bool {
+        self.passages.contains_key(&id)
+    }
+
+    /// Returns paused requests to resume or answer, at `most` so many. Another wake brings the rest.
+    pub fn on_wake(
+        &mut self,
+        turn: &mut Turn,
+        topic: Topic,
+        most: usize,
+    ) -> Vec<(RequestId, Decision)> {
+        self.is_wake_coming = true;
+        match topic {
+            Topic::Outbox => {}
+            Topic::Pool(index) => {
+                if let Some(pool) = self.pools.get_mut(index) {
+                    pool.gate.settle(turn);
+                    self.collect_verdicts(turn, index);
+                }
+            }
+            Topic::Switches => self.catch_up(turn),
+        }
+        let mut decided = Vec::new();
+        while decided.len() < most
+            && let Some(id) = self.outbox.pop_front()
+        {
+            // Its client may have left since.
+            if let Some(passage) = self.passages.remove(&id) {
+                decided.push((id, self.carry_on(turn, id, passage)));
+            }
+        }
+        self.is_wake_coming = false;
+        self.wake_for_outbox(turn);
+        decided
+    }
+
+    pub fn on_call_reply(&mut self, _turn: &mut Turn, _call: CallId, _reply: CallReply) {}
+
+    fn post(&mut self, turn: &mut Turn, id: RequestId) {
+        self.outbox.push_back(id);
+        self.wake_for_outbox(turn);
+    }
+
+    fn wake_for_outbox(&mut self, turn: &mut Turn) {
+        if !self.outbox.is_empty() && !std::mem::replace(&mut self.is_wake_coming, true) {
+            turn.effects.push(Effect::Wake {
+                seat: self.roster.me().seat,
+                topic: Topic::Outbox,
+            });
+        }
+    }
+
+    /// Moves the waiters that a pool's gate has decided on to the outbox.
+    fn collect_verdicts(&mut self, turn: &mut Turn, pool: u32) {
+        while let Some((id, verdict)) = self
+            .pools
+            .get_mut(pool)
+            .and_then(|pool| pool.gate.next_verdict())
+        {
+            if let Some(passage) = self.passages.get_mut(&id) {
+                passage.stage = Stage::Decided(verdict);
+                self.post(turn, id);
+            }
+        }
+    }
+
+    /// Lets a pool's readings turn triggers on, with `arriving` more requests in flight.
+    fn notice(&mut self, turn: &mut Turn, pool: u32, arriving: u32) {
+        let Some(pool) = self.pools.get(pool).filter(|_| self.roster.is_in_charge()) else {
+            return;
+        };
+        let mut view = pool.view();
+        view.readings.in_flight = view.readings.in_flight.saturating_add(arriving);
+        if self.board.notice(turn, &self.policy, &view) {
+            self.roster.wake_others(turn);
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! What a worker keeps of a request between callbacks.
+
+use crate::control::{Ending, Stamp};
+use crate::degrade::Marks;
+use crate::gate::{Place, Verdict, Waiter};
+use crate::rate::Receipt;
+use crate::reply::Asker;
+use crate::time::Micros;
+
+pub struct Passage {
+    pub stage: Stage,
+    pub asker: Asker,
+    pub arrived_at: Micros,
+    pub is_upgrade: bool,
+    pub pool: Option<u32>,
+    /// The features that may mark it when it leaves.
+    pub features: Vec<usize>,
+    pub receipt: Receipt,
+    /// Its entry in the `per_caller` counts.
+    pub counted_as: Option<u64>,
+    /// For the access log, if the policy asks for one.
+    pub caller_label: Option<String>,
+}
+
+/// Where a request is. A request that has been answered has no passage.
+pub enum Stage {
+    /// Just arrived, and holding nothing.
+    Arrived,
+    /// Paused while a leaky bucket paces it.
+    Held { until: Micros, waiter: Waiter },
+    /// Paused in its pool's queue.
+    Waiting(Place),
+    /// Still paused, in the outbox. With `Ok` it holds a slot.
+    Decided(Verdict),
+    /// With the service. The slot goes when it is released, so that happens once.
+    Forwarded { slot: Option<Slot>, marks: Marks },
+}
+
+#[derive(Clone, Copy)]
+pub struct Slot {
+    pub stamp: Stamp,
+    pub forwarded_at: Micros,
+    pub responded_at: Option<Micros>,
+    /// What it counts as if it ends now.
+    pub ending: Ending,
+}

@@ -1,0 +1,180 @@
+//! What no request asks for: timers, steering the pools, and recovery while the proxy is idle.
+
+use super::Worker;
+use super::pool::Pool;
+use crate::time::{MILLISECOND, Micros};
+use crate::{Effect, Turn};
+
+/// The tick while requests come and go. It is also the precision of queue timeouts.
+const BUSY_TICK: Micros = 20 * MILLISECOND;
+pub const IDLE_TICK: Micros = 100 * MILLISECOND;
+
+/// The host's one repeating timer.
+pub struct Ticker {
+    period: Micros,
+    next: Micros,
+    pools: Cadence,
+    duties: Cadence,
+}
+
+/// Keeps a job to its own pace when a leaky bucket makes ticks come faster.
+struct Cadence {
+    interval: Micros,
+    last: Micros,
+}
+
+impl Cadence {
+    fn is_due(&mut self, now: Micros) -> bool {
+        // Timers may fire a little early, which must not cost a whole interval.
+        let is_due = now.saturating_sub(self.last) >= self.interval * 3 / 4;
+        if is_due {
+            self.last = now;
+        }
+        is_due
+    }
+}
+
+impl Ticker {
+    pub fn start(turn: &mut Turn) -> Self {
+        let cadence = |interval| Cadence { interval, last: 0 };
+        let mut ticker = Self {
+            period: 0,
+            next: 0,
+            pools: cadence(BUSY_TICK),
+            duties: cadence(IDLE_TICK),
+        };
+        ticker.set(turn, IDLE_TICK);
+        ticker
+    }
+
+    pub fn hurry(&mut self, turn: &mut Turn) {
+        self.tick_by(turn, turn.now + BUSY_TICK);
+    }
+
+    pub fn tick_by(&mut self, turn: &mut Turn, at: Micros) {
+        if at < self.next {
+            self.set(turn, at.saturating_sub(turn.now));
+        }
+    }
+
+    fn after_tick(&mut self, turn: &mut Turn, delay: Micros) {
+        if delay == self.period {
+            self.next = turn.now + delay;
+        } else {
+            self.set(turn, delay);
+        }
+    }
+
+    fn set(&mut self, turn: &mut Turn, delay: Micros) {
+        // The host counts whole milliseconds, and takes 0 to mean never.
+        self.period = delay.max(1).next_multiple_of(MILLISECOND);
+        self.next = turn.now + delay;
+        turn.effects.push(Effect::TickIn(self.period));
+    }
+}
+
+impl Worker {
+    pub fn on_tick(&mut self, turn: &mut Turn) {
+        if self.roster.is_beat_due(turn.now) {
+            self.catch_up(turn);
+        }
+        self.fire_timers(turn);
+        let mut is_busy = true;
+        if self.ticker.pools.is_due(turn.now) {
+            is_busy = self.pools.iter_mut().any(|pool| pool.is_busy());
+            self.steer_pools(turn, |pool, now| pool.is_due(now));
+            self.callers.retry_writes(turn, &self.roster);
+        }
+        if self.roster.is_leader() && self.ticker.duties.is_due(turn.now) {
+            self.lead(turn);
+        }
+        // The last wake may have gone to a worker that took the seat during a stall.
+        self.is_wake_coming = false;
+        self.wake_for_outbox(turn);
+        let pace = if is_busy { BUSY_TICK } else { IDLE_TICK };
+        let delay = self
+            .holds
+            .first()
+            .map_or(pace, |(until, _)| pace.min(until.saturating_sub(turn.now)));
+        self.ticker.after_tick(turn, delay);
+    }
+
+    /// Reads again what other workers may have changed.
+    pub(super) fn catch_up(&mut self, turn: &mut Turn) {
+        let was_in_charge = self.roster.is_in_charge();
+        self.roster.refresh(turn);
+        self.board.refresh(turn, &self.policy);
+        if self.roster.is_leader() {
+            self.pools.refresh(turn, self.roster.me());
+        }
+        if self.roster.is_in_charge() && !was_in_charge {
+            self.steer_pools(turn, |pool, _| !pool.is_asleep());
+        }
+    }
+
+    /// Gives a pool that was asleep terms that fit this policy, before a request meets them.
+    pub(super) fn wake_pool(&mut self, turn: &mut Turn, index: u32) {
+        if let Some(pool) = self.pools.get_mut(index).filter(|pool| pool.is_asleep()) {
+            pool.steer(turn, &self.roster);
+        }
+    }
+
+    fn fire_timers(&mut self, turn: &mut Turn) {
+        let now = turn.now;
+        while let Some(&(_, id)) = self.holds.first().filter(|(until, _)| *until <= now) {
+            self.holds.pop_first();
+            self.post(turn, id);
+        }
+        // A little early, so that streams do not each need a tick of their own.
+        while let Some((_, id)) = self.releases.pop_front_if(|(at, _)| *at <= now + IDLE_TICK) {
+            self.release_early(turn, id);
+        }
+    }
+
+    fn steer_pools(&mut self, turn: &mut Turn, is_due: impl Fn(&Pool, Micros) -> bool) {
+        for index in self.pools.indexes() {
+            if let Some(pool) = self
+                .pools
+                .get_mut(index)
+                .filter(|pool| is_due(pool, turn.now))
+            {
+                pool.steer(turn, &self.roster);
+                self.collect_verdicts(turn, index);
+                self.notice(turn, index, 0);
+            }
+        }
+    }
+
+    /// What a proxy does once, whichever worker has the traffic.
+    fn lead(&mut self, turn: &mut Turn) {
+        // A worker that dies leaves its pools' gauges standing.
+        for index in self.pools.sweep() {
+            if let Some(pool) = self.pools.get_mut(index) {
+                pool.look(turn);
+                self.board
+                    .set_brownout_gauge(turn, &self.policy, &pool.view());
+            }
+        }
+        let names = self.board.watched_pools(&self.policy);
+        if names.iter().any(|name| self.pools.index_of(name).is_none()) {
+            self.pools.refresh(turn, self.roster.me());
+        }
+        let watched: Vec<_> = names
+            .iter()
+            .filter_map(|name| self.pools.index_of(name))
+            .collect();
+        for &index in &watched {
+            if let Some(pool) = self.pools.get_mut(index) {
+                pool.look(turn);
+            }
+        }
+        let views: Vec<_> = watched
+            .iter()
+            .filter_map(|&index| self.pools.get(index))
+            .map(Pool::view)
+            .collect();
+        if self.board.step(turn, &self.policy, &views) {
+            self.roster.wake_others(turn);
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The `per_caller` cap: how many requests each caller has in a pool, waiting or in flight.
+
+use bytemuck::{Pod, Zeroable};
+use hashbrown::{HashMap, HashSet};
+
+use crate::Turn;
+use crate::store::{Contended, Namespace, Roster, Table};
+
+/// Shared by all pools. A shard holds only callers that have a request now, so it stays small.
+const SHARDS: u64 = 1024;
+
+/// One worker's absolute count for one caller.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Row {
+    caller: u64,
+    member: u32,
+    requests: u32,
+}
+
+/// Counts by a hash of the pool and the caller.
+pub struct CallerCounts {
+    namespace: Namespace,
+    mine: HashMap<u64, u32>,
+    /// Callers whose shared count is too high, because a write lost every race.
+    unwritten: HashSet<u64>,
+}
+
+impl CallerCounts {
+    pub fn new(namespace: Namespace) -> Self {
+        Self {
+            namespace,
+            mine: HashMap::new(),
+            unwritten: HashSet::new(),
+        }
+    }
+
+    /// Counts one more request, unless the caller has `cap` already.
+    pub fn try_add(&mut self, turn: &Turn, roster: &Roster, caller: u64, cap: u32) -> bool {
+        let mine = self.mine.get(&caller).copied().unwrap_or_default();
+        let written = self.write(turn, roster, caller, |others| {
+            mine + u32::from(others + u64::from(mine) < cap.into())
+        });
+        let added = written.is_ok_and(|count| count > mine);
+        if added {
+            self.mine.insert(caller, mine + 1);
+        }
+        added
+    }
+
+    pub fn remove(&mut self, turn: &Turn, roster: &Roster, caller: u64) {
+        if let Some(count @ 2..) = self.mine.remove(&caller) {
+            self.mine.insert(caller, count - 1);
+        }
+        self.publish(turn, roster, caller);
+    }
+
+    pub fn retry_writes(&mut self, turn: &Turn, roster: &Roster) {
+        for caller in std::mem::take(&mut self.unwritten) {
+            self.publish(turn, roster, caller);
+        }
+    }
+
+    fn publish(&mut self, turn: &Turn, roster: &Roster, caller: u64) {
+        let mine = self.mine.get(&caller).copied().unwrap_or_default();
+        if self.write(turn, roster, caller, |_| mine).is_err() {
+            self.unwritten.insert(caller);
+        }
+    }
+
+    /// Sets this worker's count to `count(the other workers' sum)`.
+    fn write(
+        &self,
+        turn: &Turn,
+        roster: &Roster,
+        caller: u64,
+        count: impl Fn(u64) -> u32,
+    ) -> Result<u32, Contended> {
+        let key = self.namespace.key("callers.1", caller % SHARDS);
+        let member = roster.me().id;
+        let written = Table::<(), Row>::update(turn.store, &key, |Table { rows, .. }| {
+            rows.retain(|row| {
+                (row.caller, row.member) != (caller, member) && !roster.knows_dead(row.member)
+            });
+            let others = rows.iter().filter(|row| row.caller == caller);
+            let requests = count(others.map(|row| u64::from(row.requests)).sum());
+            if requests > 0 {
+                rows.push(Row {
+                    caller,
+                    member,
+                    requests,
+                });
+            }
+            requests
+        });
+        written.map(|(_, requests)| requests)
+    }
+}

@@ -1,0 +1,205 @@
+//! A pool's shared record: its terms, and a row for each worker that uses it.
+//!
+//! A worker writes its own row as absolute counts, so a lost write heals with the next one. Other
+//! workers only grant it slots and wake it.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::lane::Direction;
+use super::per_class::PerClass;
+use super::round::Round;
+use crate::policy::Class;
+use crate::store::{Member, SILENCE_LIMIT, Table};
+use crate::time::{MILLISECOND, Micros, SECOND};
+
+/// What the policy in charge and its controller ask of the gate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Terms {
+    /// The fingerprint of the policy that set them.
+    pub policy: u64,
+    pub set_at: Micros,
+    pub limit: u32,
+    /// The limit less the critical reserve.
+    pub ordinary_limit: u32,
+    /// The count in flight must be exact by the time that it gets here.
+    pub exact_by: u32,
+    pub queue_size: u32,
+    pub queue_bytes: u64,
+    pub queue_timeout: Micros,
+    /// A class that has had waiters for this long is served newest first.
+    pub standing_after: Micros,
+    /// 1 if the limit is the service's capacity, rather than a step on the way to it.
+    pub is_overloaded: u64,
+}
+
+impl Terms {
+    /// The policy in charge renews its terms more often than this while it uses the pool.
+    const ABANDONED_AFTER: Micros = 2 * SECOND;
+
+    pub fn limit_for(&self, class: Class) -> u32 {
+        match class {
+            Class::Critical => self.limit,
+            _ => self.ordinary_limit,
+        }
+    }
+
+    /// Whether a policy that is not in charge may replace these terms.
+    pub fn are_open_to(&self, policy: u64, now: Micros) -> bool {
+        self.policy == policy
+            || self.set_at == 0
+            || self.set_at.abs_diff(now) > Self::ABANDONED_AFTER
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Head {
+    pub terms: Terms,
+    /// Since when each class has had waiters without a break; 0 if it has none.
+    queued_since: PerClass<Micros>,
+    pub rounds: PerClass<Round>,
+}
+
+impl Head {
+    pub fn direction(&self, class: Class, now: Micros) -> Direction {
+        let since = self.queued_since[class];
+        if since != 0 && now.saturating_sub(since) > self.terms.standing_after {
+            Direction::NewestFirst
+        } else {
+            Direction::OldestFirst
+        }
+    }
+}
+
+/// A waiter at one end of a worker's line.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct End {
+    pub caller: u64,
+    pub since: Micros,
+    pub is_retry: u32,
+    /// At the front, the callers waiting in its class. At the back, its caller's waiters.
+    pub count: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Summary {
+    pub waiting: PerClass<u32>,
+    pub bytes: PerClass<u64>,
+    pub oldest: Micros,
+    /// The next to be served, in the highest class.
+    pub first: End,
+    /// The next to be dropped, in the lowest class.
+    pub last: End,
+    /// Callers of the highest class that had not been served in `round`.
+    pub callers_due: u32,
+    pub round: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Row {
+    pub member: Member,
+    pub beat: Micros,
+    /// When it was woken, if it has not written since; otherwise 0.
+    pub woken_at: Micros,
+    pub in_flight: u32,
+    /// Slots that it may fill without asking. While it has any, `in_flight` may be out of date.
+    pub spare: u32,
+    /// Slots set aside for its waiters, which it has yet to pick up.
+    pub granted: u32,
+    padding: u32,
+    pub line: Summary,
+}
+
+impl Row {
+    /// How long a woken worker is waited for before the others act without it.
+    const PATIENCE: Micros = 250 * MILLISECOND;
+
+    pub fn has_stalled(&self, now: Micros) -> bool {
+        self.woken_at != 0 && now.saturating_sub(self.woken_at) > Self::PATIENCE
+    }
+
+    pub fn taken(&self) -> u64 {
+        u64::from(self.in_flight) + u64::from(self.spare) + u64::from(self.granted)
+    }
+
+    pub fn waiting(&self) -> u64 {
+        self.line.waiting.0.into_iter().map(u64::from).sum()
+    }
+
+    /// Waiters for which no slot is set aside.
+    pub fn queued(&self) -> u64 {
+        self.waiting().saturating_sub(self.granted.into())
+    }
+
+    /// The class of the waiter that has `ahead` others of this row before it.
+    pub fn class_after(&self, ahead: u32) -> Option<Class> {
+        let mut through = 0;
+        Class::ALL.into_iter().find(|&class| {
+            through += u64::from(self.line.waiting[class]);
+            through > ahead.into()
+        })
+    }
+
+    pub fn lowest_class(&self) -> Option<Class> {
+        Class::ALL
+            .into_iter()
+            .rfind(|&class| self.line.waiting[class] > 0)
+    }
+}
+
+/// A pool as a whole, at one moment.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sight {
+    pub terms: Terms,
+    pub in_flight: u32,
+    pub queue_depth: u32,
+    /// How long the oldest waiter has waited.
+    pub queue_delay: Micros,
+}
+
+pub type Record = Table<Head, Row>;
+
+impl Record {
+    pub fn drop_dead_rows(&mut self, now: Micros) {
+        self.rows
+            .retain(|row| row.beat.abs_diff(now) < SILENCE_LIMIT);
+    }
+
+    pub fn sum(&self, count: impl Fn(&Row) -> u64) -> u64 {
+        self.rows.iter().map(count).fold(0, u64::saturating_add)
+    }
+
+    /// Starts the clock of a class that has begun to wait, and forgets one that has stopped.
+    pub fn track_classes(&mut self, now: Micros) {
+        for class in Class::ALL {
+            if self.rows.iter().all(|row| row.line.waiting[class] == 0) {
+                self.head.queued_since[class] = 0;
+                self.head.rounds[class].restart();
+            } else if self.head.queued_since[class] == 0 {
+                self.head.queued_since[class] = now;
+            }
+        }
+    }
+
+    pub fn sight(&self, now: Micros) -> Sight {
+        let terms = self.head.terms;
+        let in_flight = self.sum(|row| u64::from(row.in_flight) + u64::from(row.granted));
+        // Those past the queue's size are about to be served or refused.
+        let queue_depth = self.sum(Row::queued).min(terms.queue_size.into()) as u32;
+        let waiting_rows = self
+            .rows
+            .iter()
+            .filter(|row| queue_depth > 0 && row.queued() > 0);
+        let oldest = waiting_rows.map(|row| row.line.oldest).min();
+        Sight {
+            terms,
+            in_flight: in_flight.try_into().unwrap_or(u32::MAX),
+            queue_depth,
+            queue_delay: now.saturating_sub(oldest.unwrap_or(now)),
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Host calls for which the SDK's wrappers will not do: they panic on a status that Envoy really
+//! returns or on text that is not UTF-8, or they allocate on the path of every request.
+//!
+//! Every pointer passed here is to memory that outlives the call, with its true length.
+
+use std::ptr::null_mut;
+
+use proxy_wasm::types::MapType;
+
+use crate::reply::Reply;
+use crate::request::Header;
+
+const OK: u32 = 0;
+
+#[link(wasm_import_module = "env")]
+unsafe extern "C" {
+    fn proxy_get_header_map_pairs(map: MapType, data: *mut *mut u8, size: *mut usize) -> u32;
+    fn proxy_get_header_map_value(
+        map: MapType,
+        name: *const u8,
+        name_size: usize,
+        data: *mut *mut u8,
+        size: *mut usize,
+    ) -> u32;
+    fn proxy_add_header_map_value(
+        map: MapType,
+        name: *const u8,
+        name_size: usize,
+        value: *const u8,
+        size: usize,
+    ) -> u32;
+    fn proxy_replace_header_map_value(
+        map: MapType,
+        name: *const u8,
+        name_size: usize,
+        value: *const u8,
+        size: usize,
+    ) -> u32;
+    fn proxy_get_property(
+        path: *const u8,
+        path_size: usize,
+        data: *mut *mut u8,
+        size: *mut usize,
+    ) -> u32;
+    fn proxy_set_property(path: *const u8, path_size: usize, value: *const u8, size: usize) -> u32;
+    fn proxy_send_local_response(
+        status: u32,
+        details: *const u8,
+        details_size: usize,
+        body: *const u8,
+        body_size: usize,
+        headers: *const u8,
+        headers_size: usize,
+        grpc_status: i32,
+    ) -> u32;
+}
+
+/// Takes ownership of the bytes that a host call returns.
+fn receive(call: impl FnOnce(*mut *mut u8, *mut usize) -> u32) -> Option<Vec<u8>> {
+    let (mut data, mut size) = (null_mut(), 0);
+    match call(&raw mut data, &raw mut size) {
+        OK if data.is_null() => Some(Vec::new()),
+        // SAFETY: the host got exactly `size` bytes from this module's allocator, and filled them.
+        OK => Some(unsafe { Vec::from_raw_parts(data, size, size) }),
+        _ => None,
+    }
+}
+
+/// A whole header map. One call for all costs less than two calls for a header each.
+pub struct HeaderBlock(Vec<u8>);
+
+impl HeaderBlock {
+    pub fn read(map: MapType) -> Self {
+        Self(
+            receive(|data, size| unsafe { proxy_get_header_map_pairs(map, data, size) })
+                .unwrap_or_default(),
+        )
+    }
+
+    /// The layout is a count, two lengths for each header, then each text followed by a NUL.
+    pub fn headers(&self) -> Option<Vec<Header<'_>>> {
+        let (count, rest) = self.0.split_first_chunk()?;
+        let count = u32::from_le_bytes(*count) as usize;
+        let (lengths, mut texts) = rest.split_at_checked(count.checked_mul(8)?)?;
+        let mut take = |length: &[u8; 4]| {
+            let (text, rest) = texts.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+            texts = rest.get(1..)?;
+            Some(text)
+        };
+        let mut headers = Vec::with_capacity(count);
+        for [name, value] in lengths.as_chunks().0.as_chunks().0 {
+            headers.push((take(name)?, take(value)?));
+        }
+        Some(headers)
+    }
+}
+
+pub fn header(map: MapType, name: &str) -> Option<Vec<u8>> {
+    receive(|data, size| unsafe {
+        proxy_get_header_map_value(map, name.as_ptr(), name.len(), data, size)
+    })
+}
+
+pub fn add_header(map: MapType, name: &str, value: &str) {
+    unsafe {
+        proxy_add_header_map_value(map, name.as_ptr(), name.len(), value.as_ptr(), value.len())
+    };
+}
+
+pub fn set_header(map: MapType, name: &str, value: &str) {
+    unsafe {
+        proxy_replace_header_map_value(map, name.as_ptr(), name.len(), value.as_ptr(), value.len())
+    };
+}
+
+pub fn property(path: &[&str]) -> Option<Vec<u8>> {
+    let path = path.join("\0");
+    receive(|data, size| unsafe { proxy_get_property(path.as_ptr(), path.len(), data, size) })
+}
+
+pub fn set_property(name: &str, value: &str) {
+    unsafe { proxy_set_property(name.as_ptr(), name.len(), value.as_ptr(), value.len()) };
+}
+
+pub fn send_reply(reply: &Reply) {
+    /// What access logs show as `%RESPONSE_CODE_DETAILS%`.
+    const DETAILS: &str = "spillway";
+    let texts = reply
+        .headers
+        .iter()
+        .flat_map(|(name, value)| [*name, value]);
+    let mut headers = (reply.headers.len() as u32).to_le_bytes().to_vec();
+    headers.extend(
+        texts
+            .clone()
+            .flat_map(|text| (text.len() as u32).to_le_bytes()),
+    );
+    for text in texts {
+        headers.extend_from_slice(text.as_bytes());
+        headers.push(0);
+    }
+    unsafe {
+        proxy_send_local_response(
+            reply.status.into(),
+            DETAILS.as_ptr(),
+            DETAILS.len(),
+            reply.body.as_ptr(),
+            reply.body.len(),
+            headers.as_ptr(),
+            headers.len(),
+            reply.grpc_status.map_or(-1, u32::cast_signed),
+        )
+    };
+}

@@ -1,0 +1,107 @@
+//! Calls to other services, and their replies.
+
+use std::time::Duration;
+
+use hashbrown::HashMap;
+use proxy_wasm::hostcalls;
+use proxy_wasm::types::{BufferType, MapType};
+
+use super::abi;
+use crate::{Call, CallId, CallReply};
+
+/// Envoy numbers HTTP and gRPC calls apart.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Token {
+    Http(u32),
+    Grpc(u32),
+}
+
+#[derive(Default)]
+pub struct Calls {
+    /// A call made from a request's callback would die with that request, unanswered. So calls
+    /// wait here for one of the root's callbacks.
+    pub unsent: Vec<(CallId, Call)>,
+    sent: HashMap<Token, CallId>,
+}
+
+impl Calls {
+    /// Returns the calls that failed at once, for which Envoy never calls back.
+    pub fn send(&mut self) -> Vec<CallId> {
+        let mut failed = Vec::new();
+        for (id, call) in self.unsent.drain(..) {
+            match dispatch(&call) {
+                Some(token) => drop(self.sent.insert(token, id)),
+                None => failed.push(id),
+            }
+        }
+        failed
+    }
+
+    pub fn claim(&mut self, token: Token) -> Option<CallId> {
+        self.sent.remove(&token)
+    }
+}
+
+pub fn http_reply(body_size: usize) -> CallReply {
+    let status = abi::header(MapType::HttpCallResponseHeaders, ":status");
+    match status.and_then(|status| String::from_utf8(status).ok()?.parse().ok()) {
+        Some(status) => CallReply::Answered {
+            status,
+            body: body(BufferType::HttpCallResponseBody, body_size),
+        },
+        None => CallReply::Failed,
+    }
+}
+
+pub fn grpc_reply(status: u32, body_size: usize) -> CallReply {
+    CallReply::Answered {
+        status,
+        body: body(BufferType::GrpcReceiveBuffer, body_size),
+    }
+}
+
+fn body(buffer: BufferType, size: usize) -> Vec<u8> {
+    let bytes = (size > 0).then(|| hostcalls::get_buffer(buffer, 0, size).ok()?);
+    bytes.flatten().unwrap_or_default()
+}
+
+fn dispatch(call: &Call) -> Option<Token> {
+    match call {
+        Call::Http {
+            cluster,
+            headers,
+            body,
+            timeout,
+        } => {
+            let headers = headers
+                .iter()
+                .map(|(name, value)| (*name, value.as_str()))
+                .collect();
+            let timeout = Duration::from_micros(*timeout);
+            hostcalls::dispatch_http_call(cluster, headers, Some(body), Vec::new(), timeout)
+                .ok()
+                .map(Token::Http)
+        }
+        Call::Grpc {
+            target,
+            service,
+            method,
+            message,
+            timeout,
+        } => {
+            // SAFETY: the SDK wants text, but only passes its bytes on to Envoy, which wants protobuf.
+            let target = unsafe { str::from_utf8_unchecked(target) };
+            let timeout = Duration::from_micros(*timeout);
+            hostcalls::dispatch_grpc_call(
+                target,
+                service,
+                method,
+                Vec::new(),
+                Some(message),
+                timeout,
+            )
+            .ok()
+            .map(Token::Grpc)
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Runs a worker's turns, and carries out their effects.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use proxy_wasm::hostcalls;
+use proxy_wasm::types::MapType;
+
+use super::abi;
+use super::calls::Calls;
+use super::host::{self, Host};
+use super::metrics::Metrics;
+use super::wakes::Wakes;
+use crate::admission::{Action, Decision, Worker};
+use crate::policy::Policy;
+use crate::store::Namespace;
+use crate::telemetry::Stats;
+use crate::time::Micros;
+use crate::{CallReply, Effect, RequestId, Turn};
+
+/// What a root shares with its streams.
+pub struct Driver {
+    pub calls: Calls,
+    policy: Rc<Policy>,
+    namespace: Namespace,
+    configured_at: Micros,
+    worker: Option<Worker>,
+    /// The wall clock less the monotonic one, as of the last tick: it saves a host call a turn.
+    wall_offset: Micros,
+    rng: fastrand::Rng,
+    stats: Stats,
+    effects: Vec<Effect>,
+    metrics: Metrics,
+    wakes: Wakes,
+}
+
+impl Driver {
+    pub fn new(policy: Policy) -> Self {
+        let plugin_name = || {
+            String::from_utf8_lossy(&abi::property(&["plugin_name"]).unwrap_or_default())
+                .into_owned()
+        };
+        let name = policy.name.clone().unwrap_or_else(plugin_name);
+        let namespace = Namespace::new(&name, direction());
+        let configured_at = host::monotonic_time();
+        Self {
+            metrics: Metrics::new(name, policy.telemetry.labels),
+            policy: Rc::new(policy),
+            calls: Calls::default(),
+            wakes: Wakes::new(namespace.clone()),
+            worker: None,
+            wall_offset: host::wall_time().wrapping_sub(configured_at),
+            rng: fastrand::Rng::with_seed(host::random_seed()),
+            stats: Stats::default(),
+            effects: Vec::new(),
+            namespace,
+            configured_at,
+        }
+    }
+
+    /// Runs one turn. `None` means that the worker could not join the others, and the caller then
+    /// lets its request through.
+    pub fn turn<T>(&mut self, act: impl FnOnce(&mut Worker, &mut Turn) -> T) -> Option<T> {
+        let now = host::monotonic_time();
+        let mut turn = Turn {
+            now,
+            wall: now.wrapping_add(self.wall_offset),
+            store: &Host,
+            rng: &mut self.rng,
+            stats: &mut self.stats,
+            effects: &mut self.effects,
+        };
+        if self.worker.is_none() {
+            self.worker = Worker::join(
+                &mut turn,
+                Rc::clone(&self.policy),
+                self.namespace.clone(),
+                self.configured_at,
+            )
+            .ok();
+        }
+        let result = self.worker.as_mut().map(|worker| act(worker, &mut turn));
+        if result.is_none() {
+            self.stats.count("spillway_faults_total", &[]);
+        }
+        if !self.effects.is_empty() {
+            self.carry_out_effects();
+        }
+        result
+    }
+
+    /// A turn in one of the root's own callbacks, from which calls can be sent.
+    pub fn root_turn<T>(&mut self, act: impl FnOnce(&mut Worker, &mut Turn) -> T) -> Option<T> {
+        let result = self.turn(act);
+        for id in self.calls.send() {
+            self.turn(|worker, turn| worker.on_call_reply(turn, id, CallReply::Failed));
+        }
+        result
+    }
+
+    pub fn follows(&self, id: RequestId) -> bool {
+        self.worker
+            .as_ref()
+            .is_some_and(|worker| worker.follows(id))
+    }
+
+    pub fn tick(&mut self) {
+        self.wall_offset = host::wall_time().wrapping_sub(host::monotonic_time());
+        self.root_turn(Worker::on_tick);
+        self.flush_stats();
+    }
+
+    pub fn leave(&mut self) {
+        if self.worker.is_some() {
+            self.turn(Worker::leave);
+            self.flush_stats();
+        }
+    }
+
+    fn flush_stats(&mut self) {
+        self.stats.flush(|series| self.metrics.publish(series));
+    }
+
+    fn carry_out_effects(&mut self) {
+        for effect in self.effects.drain(..) {
+            match effect {
+                Effect::Listen { seat } => self.wakes.listen(seat),
+                Effect::Wake { seat, topic } => self.wakes.send(seat, topic),
+                Effect::TickIn(delay) => set_tick(delay),
+                Effect::Log(level, line) => log::log!(level, "{line}"),
+                Effect::Call(id, call) => {
+                    if self.calls.unsent.is_empty() {
+                        self.wakes.send_to_self();
+                    }
+                    self.calls.unsent.push((id, call));
+                }
+            }
+        }
+    }
+}
+
+pub fn set_tick(period: Micros) {
+    let _ = hostcalls::set_tick_period(Duration::from_micros(period));
+}
+
+/// Applies a decision to the current stream, and says whether its request may go on.
+pub fn apply(decision: &Decision) -> bool {
+    for (name, value) in &decision.log_fields {
+        abi::set_property(name, value);
+    }
+    match &decision.action {
+        Action::Pass(marks) => host::edit_headers(MapType::HttpRequestHeaders, marks),
+        Action::Pause => {}
+        Action::Reply(reply) => abi::send_reply(reply),
+    }
+    matches!(decision.action, Action::Pass(_))
+}
+
+fn direction() -> &'static str {
+    match abi::property(&["xds", "listener_direction"]).as_deref() {
+        Some([1, ..]) => "inbound",
+        Some([2, ..]) => "outbound",
+        _ => "unspecified",
+    }
+}

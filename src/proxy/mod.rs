@@ -1,0 +1,18 @@
+//! The only code that touches the host. It turns Envoy's callbacks into calls on a
+//! [`Worker`](crate::admission::Worker), and carries out what the worker decides.
+
+mod abi;
+mod calls;
+mod driver;
+mod host;
+mod metrics;
+mod root;
+mod stream;
+mod wakes;
+
+use proxy_wasm::types::LogLevel;
+
+proxy_wasm::main! {{
+    proxy_wasm::set_log_level(LogLevel::Info);
+    proxy_wasm::set_root_context(|_| Box::new(root::Root::default()));
+}}

@@ -1,0 +1,85 @@
+//! The callbacks of one request.
+
+use proxy_wasm::hostcalls;
+use proxy_wasm::traits::{Context, HttpContext};
+use proxy_wasm::types::{Action, MapType};
+
+use super::abi::HeaderBlock;
+use super::driver::{self, Driver};
+use super::host::{self, Host};
+use super::root::SharedDriver;
+use crate::admission::{Decision, Worker};
+use crate::request::Request;
+use crate::{RequestId, Turn};
+
+pub struct Stream {
+    id: RequestId,
+    driver: SharedDriver,
+}
+
+impl Stream {
+    pub fn new(id: RequestId, driver: SharedDriver) -> Self {
+        Self { id, driver }
+    }
+
+    fn decide(&self, driver: &mut Driver) -> Option<Decision> {
+        let block = HeaderBlock::read(MapType::HttpRequestHeaders);
+        let mut headers = block.headers()?;
+        #[cfg(feature = "trap")]
+        if headers.iter().any(|(name, _)| name == b"x-spillway-trap") {
+            core::arch::wasm32::unreachable();
+        }
+        driver.turn(|worker, turn| {
+            let policy = worker.policy();
+            // Only those present, since even removing an absent header clears Envoy's route cache.
+            for mark in worker.untrusted_marks(&Request::new(&headers, &Host, &policy.identity)) {
+                let _ = hostcalls::remove_map_value(MapType::HttpRequestHeaders, mark);
+                headers.retain(|(name, _)| *name != mark.as_bytes());
+            }
+            worker.on_request(
+                turn,
+                self.id,
+                &Request::new(&headers, &Host, &policy.identity),
+            )
+        })
+    }
+
+    /// Runs a turn if the worker still has anything to do with this request.
+    fn follow_up<T>(&self, act: impl FnOnce(&mut Worker, &mut Turn) -> T) -> Option<T> {
+        self.driver
+            .with(|driver| driver.follows(self.id).then(|| driver.turn(act))?)?
+    }
+}
+
+impl Context for Stream {}
+
+impl HttpContext for Stream {
+    fn on_http_request_headers(&mut self, _count: usize, _end_of_stream: bool) -> Action {
+        let decision = self.driver.with(|driver| self.decide(driver)).flatten();
+        if decision.as_ref().is_none_or(driver::apply) {
+            Action::Continue
+        } else {
+            Action::Pause
+        }
+    }
+
+    fn on_http_response_headers(&mut self, _count: usize, _end_of_stream: bool) -> Action {
+        let map = MapType::HttpResponseHeaders;
+        let edits = self.follow_up(|worker, turn| worker.on_response(turn, self.id, &map));
+        host::edit_headers(map, &edits.unwrap_or_default());
+        Action::Continue
+    }
+
+    fn on_http_response_trailers(&mut self, _count: usize) -> Action {
+        self.follow_up(|worker, _| worker.on_trailers(self.id, &MapType::HttpResponseTrailers));
+        Action::Continue
+    }
+}
+
+/// Envoy deletes a stream's context however the stream ends, whereas `on_log` never runs for a
+/// completed HTTP/3 request.
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.follow_up(|worker, turn| worker.on_done(turn, self.id));
+    }
+}

@@ -1,0 +1,206 @@
+//! Who is alive. Envoy gives a VM no identity and reports no death, so workers sign in here.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{Contended, Namespace, Secret, Table};
+use crate::time::{MILLISECOND, Micros, SECOND};
+use crate::{Effect, Topic, Turn};
+
+/// A worker that has been silent for this long is dead, and what it held goes to the others.
+pub const SILENCE_LIMIT: Micros = 5 * SECOND;
+const BEAT_INTERVAL: Micros = 500 * MILLISECOND;
+/// A policy is in use if its last request was within this span of the proxy's last request.
+const IN_USE_SPAN: Micros = 2 * SECOND;
+
+/// A worker, as the others address it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Member {
+    /// Never reused.
+    pub id: u32,
+    /// Names its wake queue. Seats are reused, because queues cannot be deleted.
+    pub seat: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Head {
+    secret: [u64; 2],
+    last_id: u64,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Row {
+    member: Member,
+    policy: u64,
+    configured_at: Micros,
+    beat: Micros,
+    last_request: Micros,
+}
+
+type Record = Table<Head, Row>;
+
+/// One worker's entry, and its last sight of the others.
+pub struct Roster {
+    key: String,
+    me: Row,
+    seen: Record,
+    leader: Row,
+}
+
+impl Roster {
+    pub fn join(
+        turn: &mut Turn,
+        namespace: &Namespace,
+        policy: u64,
+        configured_at: Micros,
+    ) -> Result<Self, Contended> {
+        let me = Row {
+            policy,
+            configured_at,
+            last_request: configured_at,
+            ..Row::zeroed()
+        };
+        let mut roster = Self {
+            key: namespace.key("roster.1", ""),
+            me,
+            seen: Table {
+                head: Head::zeroed(),
+                rows: Vec::new(),
+            },
+            leader: me,
+        };
+        roster.beat(turn).map(|()| roster)
+    }
+
+    pub fn me(&self) -> Member {
+        self.me.member
+    }
+
+    pub fn secret(&self) -> Secret {
+        Secret(self.seen.head.secret)
+    }
+
+    /// Whether this worker runs the newest policy in use. After a reload the old one lives on
+    /// until its listener has drained, and must not undo the new one's decisions.
+    pub fn is_in_charge(&self) -> bool {
+        self.leader.policy == self.me.policy
+    }
+
+    /// Whether this is the one worker that does what a proxy does once, such as polling.
+    pub fn is_leader(&self) -> bool {
+        self.leader.member == self.me.member
+    }
+
+    /// False for a worker that joined after the last beat.
+    pub fn knows_dead(&self, id: u32) -> bool {
+        u64::from(id) <= self.seen.head.last_id
+            && self.seen.rows.iter().all(|row| row.member.id != id)
+    }
+
+    /// Call at each request: the first one after a quiet spell may put this policy in charge.
+    pub fn note_request(&mut self, turn: &mut Turn) {
+        let was_quiet = turn.now.saturating_sub(self.me.last_request) > BEAT_INTERVAL;
+        self.me.last_request = turn.now;
+        if was_quiet && !self.is_in_charge() {
+            self.refresh(turn);
+        }
+    }
+
+    pub fn is_beat_due(&self, now: Micros) -> bool {
+        now.saturating_sub(self.me.beat) >= BEAT_INTERVAL
+    }
+
+    pub fn refresh(&mut self, turn: &mut Turn) {
+        // A lost beat stays due, so the next tick makes up for it.
+        let _ = self.beat(turn);
+    }
+
+    pub fn wake_others(&self, turn: &mut Turn) {
+        let others = self
+            .seen
+            .rows
+            .iter()
+            .filter(|row| row.member.id != self.me.member.id);
+        let wakes = others.map(|row| Effect::Wake {
+            seat: row.member.seat,
+            topic: Topic::Switches,
+        });
+        turn.effects.extend(wakes);
+    }
+
+    pub fn leave(&mut self, turn: &mut Turn) {
+        let id = self.me.member.id;
+        let left = Record::update(turn.store, &self.key, |record| {
+            record.rows.retain(|row| row.member.id != id);
+        });
+        if let Ok((record, ())) = left {
+            self.seen = record;
+            self.wake_others(turn);
+        }
+    }
+
+    fn beat(&mut self, turn: &mut Turn) -> Result<(), Contended> {
+        let (now, secret) = (turn.now, [turn.rng.u64(1..), turn.rng.u64(..)]);
+        let (record, (me, changed_hands)) = Record::update(turn.store, &self.key, |record| {
+            if record.head.secret == [0, 0] {
+                record.head.secret = secret;
+            }
+            let before = leader(record).map(|row| row.policy);
+            record
+                .rows
+                .retain(|row| row.beat.abs_diff(now) < SILENCE_LIMIT);
+            let me = sign(
+                record,
+                Row {
+                    beat: now,
+                    ..self.me
+                },
+            );
+            (me, before != leader(record).map(|row| row.policy))
+        })?;
+        // A worker that stalled may have lost its queue to another, even if it gets the seat back.
+        if me.member != self.me.member || now.saturating_sub(self.me.beat) >= SILENCE_LIMIT / 2 {
+            turn.effects.push(Effect::Listen {
+                seat: me.member.seat,
+            });
+        }
+        self.leader = leader(&record).unwrap_or(me);
+        (self.me, self.seen) = (me, record);
+        if changed_hands {
+            self.wake_others(turn);
+        }
+        Ok(())
+    }
+}
+
+/// Writes the worker's row, giving it an id and a seat if it lacks them.
+fn sign(record: &mut Record, mut me: Row) -> Row {
+    if me.member.id == 0 {
+        record.head.last_id = record.head.last_id.wrapping_add(1);
+        me.member.id = record.head.last_id as u32;
+    }
+    if let Some(row) = record.rows.iter_mut().find(|row| row.member == me.member) {
+        *row = me;
+    } else {
+        let is_free = |seat: &u32| record.rows.iter().all(|row| row.member.seat != *seat);
+        me.member.seat = (0..u32::MAX).find(is_free).unwrap_or_default();
+        record.rows.push(me);
+    }
+    me
+}
+
+/// The longest-serving worker of the newest policy in use. Being newest is not enough: a rollback
+/// revives the older policy's workers without configuring them again.
+fn leader(record: &Record) -> Option<Row> {
+    let rows = record.rows.iter();
+    let latest = rows.clone().map(|row| row.last_request).max()?;
+    let in_use = rows
+        .clone()
+        .filter(|row| latest - row.last_request <= IN_USE_SPAN);
+    let policy = in_use.max_by_key(|row| row.configured_at)?.policy;
+    rows.filter(|row| row.policy == policy)
+        .min_by_key(|row| row.member.id)
+        .copied()
+}
