@@ -40,6 +40,15 @@ fn take_field<'a>(bytes: &mut &'a [u8]) -> Option<(u64, Payload<'a>)> {
 pub struct Message<'a>(pub &'a [u8]);
 
 impl<'a> Message<'a> {
+    pub fn is_well_formed(mut self) -> bool {
+        while !self.0.is_empty() {
+            if take_field(&mut self.0).is_none() {
+                return false;
+            }
+        }
+        true
+    }
+
     /// Each string, bytes or message that has this field number.
     pub fn field(self, number: u64) -> impl Iterator<Item = &'a [u8]> {
         let mut rest = self.0;

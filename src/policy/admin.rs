@@ -1,5 +1,7 @@
 //! Who may use the admin paths.
 
+use serde::Deserialize;
+
 use crate::request::Match;
 
 #[derive(Clone, Debug)]
@@ -17,7 +19,9 @@ pub struct Token {
     pub sha256: [u8; 32],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
 pub enum Role {
     Viewer,
     Operator,

@@ -1,5 +1,7 @@
 //! What gives way under pressure, and the signals that say when.
 
+use serde::Deserialize;
+
 use super::Mode;
 use crate::time::Micros;
 
@@ -79,7 +81,9 @@ pub struct Feature {
     pub effect: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
 pub enum Kill {
     /// The filter answers in the service's place.
     #[default]

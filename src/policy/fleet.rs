@@ -1,5 +1,7 @@
 //! The services through which many proxies act as one.
 
+use serde::Deserialize;
+
 use crate::time::Micros;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,7 +20,9 @@ pub struct RateLimitService {
 }
 
 /// What a fleet rule does while the rate limit service cannot be asked.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
 pub enum OnFailure {
     /// The rule's own limit applies, per proxy.
     #[default]

@@ -1,5 +1,7 @@
 //! How a request gets its caller, its address and its class.
 
+use serde::Deserialize;
+
 use crate::request::Rules;
 
 #[derive(Clone, Debug)]
@@ -45,7 +47,9 @@ pub enum CallerSource {
 }
 
 /// A name in the client's certificate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
 pub enum CertificateField {
     UriSan,
     DnsSan,
@@ -56,7 +60,8 @@ impl CertificateField {
     pub const ALL: [Self; 3] = [Self::UriSan, Self::DnsSan, Self::Subject];
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "serde_json::Value")]
 pub enum TrustedHops {
     /// How many proxies stand in front of this Envoy. With none, the client is the peer.
     Count(u8),
@@ -65,7 +70,9 @@ pub enum TrustedHops {
 }
 
 /// The most important comes first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
 pub enum Class {
     Critical,
     #[default]

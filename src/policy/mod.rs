@@ -4,9 +4,12 @@ mod admin;
 mod degrade;
 mod fleet;
 mod identity;
+mod load;
 mod pool;
 mod rate;
 mod responses;
+#[cfg(test)]
+pub(crate) mod testing;
 
 pub use admin::{Admin, Role, Token};
 pub use degrade::{
@@ -14,9 +17,13 @@ pub use degrade::{
 };
 pub use fleet::{Etcd, Fleet, OnFailure, RateLimitService};
 pub use identity::{CallerRule, CallerSource, CertificateField, Class, Identity, TrustedHops};
+pub use load::limits::{self, MAX_LOG_LIMIT};
+pub use load::{PolicyError, Step, nearest, parse_duration};
 pub use pool::{Limit, Order, Pool, Queue, Release, Reserve};
 pub use rate::{Per, Quota, RateAlgorithm, RateLimit, Scope};
 pub use responses::{RateLimitHeaders, ReplyShape, Responses};
+
+use serde::Deserialize;
 
 use crate::request::{Match, Rules};
 
@@ -46,7 +53,9 @@ pub struct Policy {
     pub telemetry: Telemetry,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
 pub enum Mode {
     #[default]
     Enforce,
@@ -61,7 +70,9 @@ pub struct Telemetry {
 }
 
 /// How labels are spelled inside stat names.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
 pub enum LabelStyle {
     #[default]
     Auto,

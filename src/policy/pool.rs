@@ -1,5 +1,7 @@
 //! A pool's slots and queue.
 
+use serde::Deserialize;
+
 use super::{Brownout, Mode};
 use crate::time::Micros;
 
@@ -34,10 +36,11 @@ pub enum Limit {
 }
 
 /// The slots that only critical requests may take.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "serde_json::Value")]
 pub enum Reserve {
     Slots(u32),
-    /// Of the limit: at least 0 and below 1.
+    /// Of the limit: from 0 to 1.
     Share(f64),
 }
 
@@ -54,7 +57,9 @@ impl Reserve {
 }
 
 /// When a request gives its slot back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
 pub enum Release {
     End,
     Headers,
@@ -73,7 +78,9 @@ pub struct Queue {
     pub order: Order,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
 pub enum Order {
     /// Oldest first while the queue is short-lived, newest first while it stands.
     #[default]

@@ -1,5 +1,7 @@
 //! Rate limit rules.
 
+use serde::Deserialize;
+
 use super::Mode;
 use crate::request::Rules;
 use crate::time::Micros;
@@ -38,7 +40,9 @@ pub enum Per {
     Header(String),
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
 pub enum RateAlgorithm {
     #[default]
     TokenBucket,
@@ -48,7 +52,9 @@ pub enum RateAlgorithm {
     SlidingWindowCounter,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
 pub enum Scope {
     #[default]
     Proxy,

@@ -1,5 +1,7 @@
 //! The shape of the filter's own replies.
 
+use serde::Deserialize;
+
 use crate::time::Micros;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,7 +20,9 @@ pub struct Responses {
     pub killed_write: ReplyShape,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
 pub enum RateLimitHeaders {
     #[default]
     Ietf,

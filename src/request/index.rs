@@ -39,7 +39,7 @@ enum Part {
 type Key<'m> = (Part, &'m [Vec<u8>]);
 
 fn keys(rule: &Match) -> impl Iterator<Item = Key<'_>> {
-    rule.conditions
+    rule.conditions()
         .iter()
         .filter_map(|condition| match condition {
             Condition::Path(PathTest::Listed(paths), Stance::Restricts | Stance::Grants) => {

@@ -10,11 +10,22 @@ use crate::policy::{CertificateField, Class};
 /// Conditions that must all hold. The default has none, and holds for every request.
 #[derive(Clone, Debug, Default)]
 pub struct Match {
-    /// In the order of evaluation, so those that need no call to the host come first.
-    pub conditions: Vec<Condition>,
+    conditions: Vec<Condition>,
 }
 
 impl Match {
+    /// Conditions that the headers settle go first: if one fails, the host is not asked.
+    pub fn new(conditions: Vec<Condition>) -> Self {
+        let (dear, mut conditions): (Vec<_>, Vec<_>) =
+            conditions.into_iter().partition(Condition::may_ask_host);
+        conditions.extend(dear);
+        Self { conditions }
+    }
+
+    pub fn conditions(&self) -> &[Condition] {
+        &self.conditions
+    }
+
     pub fn holds(&self, request: &Request) -> bool {
         self.conditions
             .iter()
@@ -35,6 +46,14 @@ pub enum Condition {
 }
 
 impl Condition {
+    fn may_ask_host(&self) -> bool {
+        match self {
+            Self::Path(..) | Self::Text(Field::Method | Field::Host | Field::Header(_), _) => false,
+            Self::Not(inner) => inner.conditions.iter().any(Self::may_ask_host),
+            _ => true,
+        }
+    }
+
     fn holds(&self, request: &Request) -> bool {
         match self {
             Self::Path(test, stance) => test.holds(*stance, request),

@@ -1,0 +1,228 @@
+//! `concurrency` and `queue`, at the top of the policy or in a pool.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::error::{PolicyError, Result, describe};
+use super::limits::MAX_IN_FLIGHT;
+use super::scalars::{Bytes, Count, Interval, as_share, whole_number};
+use crate::policy::{Limit, Order, Queue, Release, Reserve};
+
+const DEFAULT_MAX_QUEUED_BYTES: u64 = 64 << 20;
+
+type Slots = Count<1, MAX_IN_FLIGHT>;
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[cfg_attr(
+    feature = "schema",
+    derive(schemars::JsonSchema),
+    schemars(rename = "Concurrency")
+)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenConcurrency {
+    /// Default: auto.
+    algorithm: Option<Algorithm>,
+    /// For fixed.
+    limit: Option<Slots>,
+    /// For auto and aimd. Default: 1.
+    min: Option<Slots>,
+    /// For auto and aimd. Default: 1000000.
+    max: Option<Slots>,
+    /// For aimd.
+    latency_target: Option<Interval>,
+    /// Slots that only critical requests may take: a share such as "20%", or with fixed a count.
+    critical_reserve: Option<Reserve>,
+    /// The most slots that one caller may hold.
+    per_caller: Option<Slots>,
+    /// When a slot is freed. Default: end with fixed, otherwise soon.
+    release: Option<Release>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+enum Algorithm {
+    #[default]
+    Auto,
+    Aimd,
+    Fixed,
+    None,
+}
+
+impl TryFrom<Value> for Reserve {
+    type Error = PolicyError;
+
+    fn try_from(value: Value) -> Result<Self> {
+        let share = as_share(&value)
+            .filter(|share| (0.0..1.0).contains(share))
+            .map(Self::Share);
+        let slots =
+            whole_number(&value, 0..=MAX_IN_FLIGHT.into()).map(|slots| Self::Slots(slots as u32));
+        share.or(slots.ok()).ok_or_else(|| {
+            PolicyError::found(
+                describe(&value),
+                "a number of slots, or a share below 100% such as \"20%\"",
+            )
+        })
+    }
+}
+
+/// What a pool's `concurrency` compiles to.
+pub(super) struct Concurrency {
+    pub limit: Limit,
+    pub reserve: Reserve,
+    pub per_caller: Option<u32>,
+    pub release: Release,
+}
+
+impl WrittenConcurrency {
+    /// `top` is the section at the top of the policy, which is already known to be right. Of it,
+    /// whatever does not fit this pool's algorithm is left aside.
+    pub(super) fn compile(self, top: Self) -> Result<Concurrency> {
+        let algorithm = self.algorithm.or(top.algorithm).unwrap_or_default();
+        self.reject_fields_unused_by(algorithm)?;
+        let limit = self.limit(top, algorithm)?;
+        let usual_release = if algorithm == Algorithm::Fixed {
+            Release::End
+        } else {
+            Release::Soon
+        };
+        Ok(Concurrency {
+            limit,
+            reserve: match self.critical_reserve {
+                Some(own) => {
+                    checked_reserve(own, limit).map_err(|error| error.at("critical_reserve"))?
+                }
+                None => top.reserve_handed_down(limit),
+            },
+            per_caller: self.per_caller.or(top.per_caller).map(|Count(slots)| slots),
+            release: self.release.or(top.release).unwrap_or(usual_release),
+        })
+    }
+
+    fn reject_fields_unused_by(self, algorithm: Algorithm) -> Result<()> {
+        let adapts = matches!(algorithm, Algorithm::Auto | Algorithm::Aimd);
+        let (field, needs) = if self.limit.is_some() && algorithm != Algorithm::Fixed {
+            (
+                "limit",
+                "`algorithm: fixed`; an adaptive limit is bounded by `min` and `max`",
+            )
+        } else if self.latency_target.is_some() && algorithm != Algorithm::Aimd {
+            ("latency_target", "`algorithm: aimd`")
+        } else if !adapts && (self.min.is_some() || self.max.is_some()) {
+            (
+                if self.min.is_some() { "min" } else { "max" },
+                "`algorithm: auto` or `aimd`",
+            )
+        } else {
+            return Ok(());
+        };
+        Err(PolicyError::new(format_args!("this needs {needs}")).at(field))
+    }
+
+    fn limit(self, top: Self, algorithm: Algorithm) -> Result<Limit> {
+        Ok(match algorithm {
+            Algorithm::None => Limit::None,
+            Algorithm::Fixed => {
+                let limit = self.limit.or(top.limit);
+                Limit::Fixed(
+                    limit
+                        .ok_or_else(|| PolicyError::new("`algorithm: fixed` needs `limit`"))?
+                        .0,
+                )
+            }
+            Algorithm::Auto => {
+                let (min, max) = self.bounds(top)?;
+                Limit::Auto { min, max }
+            }
+            Algorithm::Aimd => {
+                let (min, max) = self.bounds(top)?;
+                let target = self.latency_target.or(top.latency_target);
+                let Interval(latency_target) = target
+                    .ok_or_else(|| PolicyError::new("`algorithm: aimd` needs `latency_target`"))?;
+                Limit::Aimd {
+                    min,
+                    max,
+                    latency_target,
+                }
+            }
+        })
+    }
+
+    fn bounds(self, top: Self) -> Result<(u32, u32)> {
+        let min = self.min.or(top.min).map_or(1, |Count(min)| min);
+        let max = self.max.or(top.max).map_or(MAX_IN_FLIGHT, |Count(max)| max);
+        if min > max {
+            return Err(
+                PolicyError::found(min, format_args!("at most the `max` of {max}")).at("min"),
+            );
+        }
+        Ok((min, max))
+    }
+
+    /// A count that would take all of a pool's slots, or that it cannot use, becomes a share.
+    fn reserve_handed_down(self, to: Limit) -> Reserve {
+        match (self.critical_reserve, self.limit) {
+            (Some(Reserve::Slots(slots)), Some(Count(own_limit))) => match to {
+                Limit::Fixed(limit) if slots < limit || limit == own_limit => Reserve::Slots(slots),
+                _ => Reserve::Share(f64::from(slots) / f64::from(own_limit)),
+            },
+            (reserve, _) => reserve.unwrap_or(Reserve::Slots(0)),
+        }
+    }
+}
+
+fn checked_reserve(reserve: Reserve, limit: Limit) -> Result<Reserve> {
+    match (reserve, limit) {
+        (Reserve::Slots(0), _) => Ok(reserve),
+        (_, Limit::None) => Err(PolicyError::new(
+            "`algorithm: none` has no limit to reserve from",
+        )),
+        (Reserve::Slots(slots), Limit::Fixed(limit)) if slots > limit => Err(PolicyError::found(
+            slots,
+            format_args!("at most the limit of {limit}"),
+        )),
+        (Reserve::Slots(slots), Limit::Auto { .. } | Limit::Aimd { .. }) => {
+            Err(PolicyError::found(
+                slots,
+                "a share such as \"20%\", since a count needs `algorithm: fixed`",
+            ))
+        }
+        _ => Ok(reserve),
+    }
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[cfg_attr(
+    feature = "schema",
+    derive(schemars::JsonSchema),
+    schemars(rename = "Queue")
+)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenQueue {
+    /// How many requests may wait. 0 refuses at once. Default: follows the limit.
+    size: Option<Count<0, MAX_IN_FLIGHT>>,
+    /// How long a request may wait. Default: follows the service's latency.
+    timeout: Option<Interval>,
+    /// Of request bodies that may wait, by Content-Length. Default: 67108864.
+    max_bytes: Option<Bytes>,
+    /// Default: adaptive.
+    order: Option<Order>,
+}
+
+impl WrittenQueue {
+    pub(super) fn compile(self, top: Self) -> Queue {
+        Queue {
+            size: self.size.or(top.size).map(|Count(size)| size),
+            timeout: self
+                .timeout
+                .or(top.timeout)
+                .map(|Interval(timeout)| timeout),
+            max_bytes: self
+                .max_bytes
+                .or(top.max_bytes)
+                .map_or(DEFAULT_MAX_QUEUED_BYTES, |Bytes(bytes)| bytes),
+            order: self.order.or(top.order).unwrap_or_default(),
+        }
+    }
+}

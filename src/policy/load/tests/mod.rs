@@ -1,0 +1,4 @@
+mod accepted;
+
+/// Uses every section.
+const EVERYTHING: &str = include_str!("everything.yaml");
