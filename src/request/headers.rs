@@ -12,7 +12,7 @@ impl<'a> Request<'a> {
         self.header_values(name).next()
     }
 
-    pub(super) fn header_values(
+    pub(crate) fn header_values(
         &self,
         name: &str,
     ) -> impl DoubleEndedIterator<Item = &'a [u8]> + Clone {
