@@ -1,0 +1,96 @@
+//! One Envoy, with a driver in front of it and a service that answers at once behind it.
+
+use std::future::pending;
+
+use anyhow::Context;
+use http::StatusCode;
+use spillway_rig::{Config, Pending, Way, eventually_eq};
+
+use super::process;
+use super::workload::{Driver, Workload};
+use crate::Proxy;
+use crate::service::{Port, Server};
+use crate::time::Seconds;
+
+const NEVER_ANSWERED: &str = "/api/0/hold";
+
+/// What to set up, and how a table names it.
+pub struct Row {
+    /// For `--rows`, and for the headings of ratios.
+    pub name: &'static str,
+    pub label: &'static str,
+    pub config: Config,
+    pub workload: Workload,
+}
+
+pub struct Bench {
+    pub name: &'static str,
+    pub label: &'static str,
+    driver: Driver,
+    proxy: Proxy,
+    _server: Server,
+    /// Takes the only token or slot of a row that is about refusals.
+    _blocker: Option<Pending>,
+}
+
+impl Bench {
+    pub async fn start(row: Row) -> anyhow::Result<Self> {
+        let port = Port::bind()?;
+        let config = row.config.way(Way::Binary).upstream(port.address.port());
+        let server = port.serve(|request| {
+            let held = request.uri().path() == NEVER_ANSWERED;
+            async move {
+                if held {
+                    pending().await
+                }
+            }
+        });
+        let proxy = Proxy::start(config).await?;
+        eprintln!("{}: Envoy is process {}", row.name, proxy.envoy.pid());
+        let blocker = match row.workload.status {
+            StatusCode::OK => None,
+            _ => Some(block(&proxy).await),
+        };
+        Ok(Self {
+            name: row.name,
+            label: row.label,
+            driver: Driver::new(row.workload, proxy.address),
+            proxy,
+            _server: server,
+            _blocker: blocker,
+        })
+    }
+
+    pub async fn send(&mut self, requests: u32) -> anyhow::Result<()> {
+        let sent = self.driver.send(requests).await;
+        sent.with_context(|| format!("in the row {}:\n{}", self.name, self.proxy.envoy.log()))
+    }
+
+    /// Gives V8 time to optimise the hot code, and has every caller seen once.
+    pub async fn warm_up(&mut self) -> anyhow::Result<()> {
+        self.send(self.driver.workload.callers.max(10_000)).await
+    }
+
+    /// Envoy's CPU time for each request of one round.
+    pub async fn round(&mut self) -> anyhow::Result<Seconds> {
+        let requests = self.driver.workload.round;
+        let before = self.cpu_time()?;
+        self.send(requests).await?;
+        Ok((self.cpu_time()? - before) / f64::from(requests))
+    }
+
+    pub fn cpu_time(&self) -> anyhow::Result<Seconds> {
+        process::cpu_time(self.proxy.envoy.pid())
+    }
+
+    pub fn memory(&self) -> anyhow::Result<f64> {
+        process::memory(self.proxy.envoy.pid())
+    }
+}
+
+async fn block(proxy: &Proxy) -> Pending {
+    let request = proxy.envoy.get(NEVER_ANSWERED).spawn();
+    let active = async || proxy.envoy.stat("cluster.service.upstream_rq_active").await;
+    eventually_eq("requests at the service", 1, active).await;
+    request
+}

@@ -1,0 +1,103 @@
+//! Closed-loop load: a fixed number of requests in flight, as fast as they are answered.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use anyhow::ensure;
+use http::StatusCode;
+use http_body_util::BodyExt;
+use hyper_util::client::legacy::{Client, connect::HttpConnector};
+use hyper_util::rt::TokioExecutor;
+use tokio::task::JoinSet;
+
+use crate::load::{connector, get};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Workload {
+    pub connections: u32,
+    /// Requests in flight on each connection. More than one makes it HTTP/2.
+    pub streams: u32,
+    /// Requests in one round.
+    pub round: u32,
+    /// Requests take these in turn.
+    pub callers: u32,
+    /// Requests take `/api/0/items` and so on in turn.
+    pub paths: u32,
+    /// Any other answer means that the row measures the wrong thing, and ends the benchmark.
+    pub status: StatusCode,
+}
+
+impl Default for Workload {
+    fn default() -> Self {
+        Self {
+            connections: 16,
+            streams: 1,
+            round: 3000,
+            callers: 10,
+            paths: 1,
+            status: StatusCode::OK,
+        }
+    }
+}
+
+/// Keeps its connections, and its place among the callers, from one round to the next.
+pub struct Driver {
+    pub workload: Workload,
+    proxy: SocketAddr,
+    connections: Vec<Client<HttpConnector, String>>,
+    sent: u32,
+}
+
+impl Driver {
+    pub fn new(workload: Workload, proxy: SocketAddr) -> Self {
+        let mut builder = Client::builder(TokioExecutor::new());
+        builder.http2_only(workload.streams > 1);
+        let connections = (0..workload.connections).map(|_| builder.build(connector()));
+        Self {
+            workload,
+            proxy,
+            connections: connections.collect(),
+            sent: 0,
+        }
+    }
+
+    pub async fn send(&mut self, requests: u32) -> anyhow::Result<()> {
+        let next = Arc::new(AtomicU32::new(self.sent));
+        self.sent += requests;
+        let mut lanes = JoinSet::new();
+        for connection in &self.connections {
+            for _ in 0..self.workload.streams {
+                let (next, end) = (Arc::clone(&next), self.sent);
+                let numbers = std::iter::repeat_with(move || next.fetch_add(1, Ordering::Relaxed));
+                let numbers = numbers.take_while(move |&number| number < end);
+                lanes.spawn(lane(connection.clone(), self.proxy, self.workload, numbers));
+            }
+        }
+        while let Some(ended) = lanes.join_next().await {
+            ended??;
+        }
+        Ok(())
+    }
+}
+
+async fn lane(
+    connection: Client<HttpConnector, String>,
+    proxy: SocketAddr,
+    workload: Workload,
+    numbers: impl Iterator<Item = u32>,
+) -> anyhow::Result<()> {
+    for number in numbers {
+        let path = format!("/api/{}/items", number % workload.paths);
+        let request = get(proxy, &path, "normal", number % workload.callers);
+        let (head, body) = connection.request(request).await?.into_parts();
+        let body = body.collect().await?.to_bytes();
+        ensure!(
+            head.status == workload.status,
+            "expected {}, got {}: {body:?}",
+            workload.status,
+            head.status,
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,97 @@
+//! The report as one page that loads nothing else.
+
+use spillway_plot::escape;
+
+use super::{plots, target_text};
+use crate::run::{Contender, Run};
+use crate::score::{Contest, Measure};
+
+pub fn page(contests: &[Contest]) -> String {
+    let verdicts: Vec<_> = contests.iter().flat_map(verdicts).collect();
+    let met = verdicts.iter().filter(|&&met| met).count();
+    format!(
+        include_str!("page.html"),
+        style = include_str!("style.css"),
+        met = met,
+        judged = verdicts.len(),
+        misses = notes("miss", contests.iter().flat_map(Contest::misses)),
+        links = contests.iter().map(link).collect::<String>(),
+        sections = contests.iter().map(section).collect::<String>(),
+    )
+}
+
+fn verdicts(contest: &Contest) -> impl Iterator<Item = bool> {
+    let targets = contest.drill.targets.iter();
+    targets.filter_map(|target| contest.met(target))
+}
+
+/// A style class, and a sign for readers who cannot tell its colour.
+fn badge(met: Option<bool>) -> (&'static str, &'static str) {
+    match met {
+        Some(true) => ("met", "✓ "),
+        Some(false) => ("miss", "✗ "),
+        None => ("plain", ""),
+    }
+}
+
+fn link(contest: &Contest) -> String {
+    let (class, sign) = badge(verdicts(contest).reduce(|all, met| all && met));
+    let name = contest.drill.name;
+    format!("<a class='{class}' href='#{name}'>{sign}{name}</a>\n")
+}
+
+fn section(contest: &Contest) -> String {
+    let drill = &contest.drill;
+    let measures = drill.measures();
+    let cells = |cell: &dyn Fn(Measure) -> String| -> String {
+        measures.iter().copied().map(cell).collect()
+    };
+    let heading = cells(&|measure| format!("<th>{}</th>", measure.label()));
+    let rows = contest.runs.iter().map(|run| {
+        let (colour, label) = (plots::colour(run.contender), run.contender.label(drill));
+        let figures = cells(&|measure| figure(contest, run, measure));
+        format!("<tr><th><i style='background:{colour}'></i>{label}</th>{figures}</tr>\n")
+    });
+    let rows: String = rows.collect();
+    let targets = cells(&|measure| format!("<td>{}</td>", target_text(contest, measure)));
+    let images = plots::of(contest).into_iter();
+    let images: String = images.map(|plot| spillway_plot::svg(&[plot], 1)).collect();
+    format!(
+        "<section id='{name}'><h2>{name}</h2><p>{story}</p><p class='setup'>{setup}</p>\n\
+         <div class='figures'><table><thead><tr><td></td>{heading}</tr></thead>\n{rows}\
+         <tfoot><tr><th>Target</th>{targets}</tr></tfoot></table></div>\n\
+         {caveats}<div class='plots'>{images}</div></section>\n",
+        name = drill.name,
+        story = escape(drill.story),
+        setup = setup(contest),
+        caveats = notes("caveat", contest.caveats().into_iter()),
+    )
+}
+
+/// What was really run, which flags may have made different from the story.
+fn setup(contest: &Contest) -> String {
+    let drill = &contest.drill;
+    let service = &drill.services[0];
+    format!(
+        "Service: {} workers, {:?} work of {:.0} ms, {:.0} requests/s. Proxies: {}. Deadline: {} s.",
+        service.workers,
+        service.shape,
+        service.work * 1000.0,
+        service.capacity(),
+        drill.proxies,
+        drill.load.deadline,
+    )
+}
+
+fn figure(contest: &Contest, run: &Run, measure: Measure) -> String {
+    let target = contest.drill.target(measure);
+    let target = target.filter(|_| run.contender == Contender::Spillway);
+    let (class, sign) = badge(target.and_then(|target| contest.met(target)));
+    let value = contest.show(measure, run);
+    format!("<td class='{class}'>{sign}{value}</td>")
+}
+
+fn notes(class: &str, notes: impl Iterator<Item = String>) -> String {
+    let note = |text: String| format!("<p class='note {class}'>{}</p>\n", escape(&text));
+    notes.map(note).collect()
+}
