@@ -30,5 +30,7 @@ pub mod store;
 pub mod telemetry;
 pub mod time;
 mod turn;
+#[cfg(test)]
+mod world;
 
 pub use turn::{Call, CallId, CallReply, Effect, RequestId, Topic, Turn};

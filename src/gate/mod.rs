@@ -11,6 +11,8 @@ mod per_class;
 mod places;
 mod record;
 mod round;
+#[cfg(test)]
+mod tests;
 mod visit;
 
 pub use callers::CallerCounts;

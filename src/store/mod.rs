@@ -3,6 +3,8 @@
 mod memory;
 mod roster;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use memory::MemoryStore;
 pub use roster::{Member, Roster, SILENCE_LIMIT};

@@ -1,0 +1,85 @@
+use std::cell::Cell;
+
+use super::*;
+use crate::Effect;
+use crate::time::SECOND;
+use crate::world::World;
+
+const OLD: u64 = 1;
+const NEW: u64 = 2;
+
+fn join(world: &mut World, policy: u64) -> Roster {
+    world.now += 1;
+    let (namespace, now) = (Namespace::new("shop", "inbound"), world.now);
+    Roster::join(&mut world.turn(), &namespace, policy, now).unwrap()
+}
+
+#[test]
+fn a_lost_race_is_run_again_on_the_winners_bytes() {
+    let (store, has_raced) = (MemoryStore::default(), Cell::new(false));
+    let appended = update(&store, "key", |old| {
+        if !has_raced.replace(true) {
+            store.write("key", b"theirs ", None);
+        }
+        (Some([old, b"mine"].concat()), ())
+    });
+    assert_eq!(appended, Ok(()));
+    assert_eq!(store.read("key").unwrap().0, b"theirs mine");
+}
+
+#[test]
+fn losing_every_race_writes_nothing() {
+    let store = MemoryStore::default();
+    let result = update(&store, "key", |_| {
+        store.write(
+            "key",
+            b"theirs",
+            store.read("key").map(|(_, version)| version),
+        );
+        (Some(b"mine".to_vec()), ())
+    });
+    assert_eq!(result, Err(Contended));
+    assert_eq!(store.read("key").unwrap().0, b"theirs");
+}
+
+#[test]
+fn workers_share_a_secret_and_have_one_leader() {
+    let world = &mut World::default();
+    let (first, second) = (join(world, OLD), join(world, OLD));
+    assert_eq!(first.secret(), second.secret());
+    assert_ne!(first.secret(), Secret::default());
+    assert_ne!(first.me().seat, second.me().seat);
+    assert_eq!((first.is_leader(), second.is_leader()), (true, false));
+}
+
+#[test]
+fn a_silent_worker_loses_its_lead_and_its_seat_and_can_come_back() {
+    let world = &mut World::default();
+    let mut stalled = join(world, OLD);
+    world.now += SILENCE_LIMIT;
+    let next = join(world, OLD);
+    assert!(next.is_leader() && next.knows_dead(stalled.me().id));
+    assert_eq!(next.me().seat, stalled.me().seat);
+
+    stalled.refresh(&mut world.turn());
+    let seat = stalled.me().seat;
+    assert_ne!(seat, next.me().seat);
+    assert_eq!(world.effects.last(), Some(&Effect::Listen { seat }));
+}
+
+#[test]
+fn the_newest_policy_is_in_charge_until_only_an_older_one_gets_requests() {
+    let world = &mut World::default();
+    let (mut old, mut new) = (join(world, OLD), join(world, NEW));
+    old.refresh(&mut world.turn());
+    assert_eq!((old.is_in_charge(), new.is_in_charge()), (false, true));
+
+    world.now += 3 * SECOND;
+    old.note_request(&mut world.turn());
+    new.refresh(&mut world.turn());
+    assert_eq!((old.is_in_charge(), new.is_in_charge()), (true, false));
+
+    new.note_request(&mut world.turn());
+    old.refresh(&mut world.turn());
+    assert_eq!((old.is_in_charge(), new.is_in_charge()), (false, true));
+}
