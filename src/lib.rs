@@ -17,6 +17,7 @@
 pub mod admission;
 pub mod control;
 pub mod degrade;
+pub mod fleet;
 mod gate;
 pub mod policy;
 mod protobuf;

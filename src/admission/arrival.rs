@@ -7,8 +7,10 @@ use std::rc::Rc;
 use super::decision::NONE;
 use super::passage::{Passage, Stage};
 use super::pool::Pool;
+use super::rates::Charged;
 use super::{Action, Decision, Worker};
 use crate::degrade::Block;
+use crate::fleet::quota::Pass;
 use crate::gate::{Place, Verdict, Waiter};
 use crate::policy::{Mode, Policy};
 use crate::rate::Receipt;
@@ -80,6 +82,7 @@ impl Worker {
                     _ => self.seek_slot(turn, id, passage, || waiter),
                 }
             }
+            Stage::Throttled(throttle) => self.throttle(turn, passage, throttle),
             Stage::Decided(verdict) => {
                 if let Some(pool) = passage.pool.and_then(|index| self.pools.get(index)) {
                     let waited = turn.now.saturating_sub(passage.arrived_at) / MILLISECOND;
@@ -112,44 +115,17 @@ impl Worker {
             return self.refuse(turn, passage, refusal, rule);
         }
 
-        if !request.is_preflight() {
-            let rule_name = |index| {
-                policy
-                    .rate_limits
-                    .get(index)
-                    .map_or(NONE, |rule| &rule.name)
-            };
-            match self.limiter.charge(turn, &policy, request) {
-                Ok(receipt) => passage.receipt = receipt,
-                Err(throttle) => {
-                    return self.refuse(
-                        turn,
-                        passage,
-                        Refusal::Throttled(&throttle),
-                        rule_name(throttle.rule),
-                    );
-                }
-            }
-            if let Some(rule) = passage.receipt.observed {
-                self.count(turn, &passage, "would_throttle", rule_name(rule));
-            }
-        }
-
+        let charged = self.charge(turn, id, &mut passage, request);
         let (secret, now) = (self.roster.secret(), turn.now);
         // Lazy, because naming the caller can cost a host call and only a wait needs it.
         let waiter = || waiter(id, request, secret, now);
-        match passage.receipt.hold_until {
-            Some(until) => {
-                passage.stage = Stage::Held {
-                    until,
-                    waiter: waiter(),
-                };
-                self.holds.insert((until, id));
-                self.ticker.tick_by(turn, until);
-                self.pause(turn, id, passage)
-            }
-            None => self.seek_slot(turn, id, passage, waiter),
-        }
+        passage.stage = match (charged, passage.receipt.hold_until) {
+            (Err(throttle), _) => return self.throttle(turn, passage, throttle),
+            (Ok(Charged::Fully), None) => return self.seek_slot(turn, id, passage, waiter),
+            (Ok(Charged::Fully), Some(until)) => self.hold(turn, until, waiter()),
+            (Ok(Charged::Locally), _) => Stage::Asking(waiter()),
+        };
+        self.pause(turn, id, passage)
     }
 
     fn consult_switches(
@@ -281,6 +257,7 @@ fn arrive(policy: &Policy, request: &Request, now: Micros) -> Passage {
         pool: None,
         features: Vec::new(),
         receipt: Receipt::default(),
+        fleet_pass: Pass::default(),
         counted_as: None,
         caller_label: policy
             .telemetry

@@ -129,6 +129,9 @@ impl Worker {
             self.callers.remove(turn, &self.roster, caller);
         }
         self.limiter.refund(turn, passage.receipt);
+        if let Some(quotas) = &mut self.quotas {
+            quotas.refund(turn, passage.fleet_pass);
+        }
     }
 
     pub(super) fn count(&self, turn: &mut Turn, passage: &Passage, outcome: &str, rule: &str) {

@@ -119,6 +119,10 @@ impl Worker {
             .and_then(|index| self.pools.get_mut(index))
             .map(|pool| &mut pool.gate);
         match (&passage.stage, gate) {
+            (Stage::Asking(_), _) => self
+                .quotas
+                .iter_mut()
+                .for_each(|quotas| quotas.leave(turn, id)),
             (Stage::Held { until, .. }, _) => drop(self.holds.remove(&(*until, id))),
             (Stage::Waiting(place), Some(gate)) => gate.stop_waiting(turn, *place),
             (Stage::Decided(Ok(())), Some(gate)) => gate.release(turn),

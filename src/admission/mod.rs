@@ -7,6 +7,7 @@ mod ending;
 mod passage;
 mod pool;
 mod pools;
+mod rates;
 mod tick;
 
 pub use decision::{Action, Decision};
@@ -23,6 +24,7 @@ use pools::Pools;
 use tick::Ticker;
 
 use crate::degrade::Board;
+use crate::fleet::quota::Quotas;
 use crate::gate::CallerCounts;
 use crate::policy::Policy;
 use crate::rate::Limiter;
@@ -35,6 +37,7 @@ pub struct Worker {
     policy: Rc<Policy>,
     roster: Roster,
     limiter: Limiter,
+    quotas: Option<Quotas>,
     board: Board,
     pools: Pools,
     callers: CallerCounts,
@@ -67,6 +70,7 @@ impl Worker {
         limiter.announce(turn);
         Ok(Self {
             limiter,
+            quotas: Quotas::new(turn, &namespace, roster.secret(), &policy),
             pools: Pools::new(namespace.clone(), Rc::clone(&policy)),
             callers: CallerCounts::new(namespace),
             passages: HashMap::new(),
@@ -132,7 +136,11 @@ impl Worker {
         decided
     }
 
-    pub fn on_call_reply(&mut self, _turn: &mut Turn, _call: CallId, _reply: CallReply) {}
+    pub fn on_call_reply(&mut self, turn: &mut Turn, call: CallId, reply: CallReply) {
+        if let CallId::Quota(call) = call {
+            self.on_quota_reply(turn, call, &reply);
+        }
+    }
 
     fn post(&mut self, turn: &mut Turn, id: RequestId) {
         self.outbox.push_back(id);

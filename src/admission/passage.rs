@@ -2,8 +2,9 @@
 
 use crate::control::{Ending, Stamp};
 use crate::degrade::Marks;
+use crate::fleet::quota::Pass;
 use crate::gate::{Place, Verdict, Waiter};
-use crate::rate::Receipt;
+use crate::rate::{Receipt, Throttle};
 use crate::reply::Asker;
 use crate::time::Micros;
 
@@ -16,6 +17,7 @@ pub struct Passage {
     /// The features that may mark it when it leaves.
     pub features: Vec<usize>,
     pub receipt: Receipt,
+    pub fleet_pass: Pass,
     /// Its entry in the `per_caller` counts.
     pub counted_as: Option<u64>,
     /// For the access log, if the policy asks for one.
@@ -26,6 +28,10 @@ pub struct Passage {
 pub enum Stage {
     /// Just arrived, and holding nothing.
     Arrived,
+    /// Paused until the rate limit service answers.
+    Asking(Waiter),
+    /// Refused by that service, and still paused, in the outbox.
+    Throttled(Throttle),
     /// Paused while a leaky bucket paces it.
     Held { until: Micros, waiter: Waiter },
     /// Paused in its pool's queue.

@@ -47,7 +47,7 @@ impl Account {
             };
             Ok((charge, self.entry(bucket, remaining)))
         })?;
-        charge.crowding = set.put(self.id, &saved, rank, self.table.room());
+        charge.crowding = set.put(self.id, saved.as_ref(), rank, self.table.room());
         Ok(charge)
     }
 
@@ -91,7 +91,7 @@ impl Charge {
             bucket.give_back(self.mark);
             account.entry(bucket, bucket.remaining())
         });
-        set.put(account.id, &saved, rank, account.table.room());
+        set.put(account.id, saved.as_ref(), rank, account.table.room());
         true
     }
 }

@@ -9,7 +9,7 @@ use super::set::Set;
 use super::table::{Keys, Table};
 use super::{Receipt, Throttle};
 use crate::Turn;
-use crate::policy::{Mode, Policy, RateLimit};
+use crate::policy::{Mode, Policy, Quota, RateLimit};
 use crate::request::Request;
 use crate::store::{self, Namespace, Secret, Version};
 use crate::time::SECOND;
@@ -31,6 +31,7 @@ struct Prepared {
     /// outlive other changes to the policy.
     seed: u64,
     dearest: u32,
+    waived: bool,
 }
 
 /// A charge that has been made to a copy of its set.
@@ -50,6 +51,7 @@ impl Limiter {
             Prepared {
                 seed: hasher.finish(),
                 dearest: costs.fold(rule.quota.cost, u32::max),
+                waived: false,
             }
         };
         Self {
@@ -65,6 +67,13 @@ impl Limiter {
             for name in [EVICTIONS, TABLE_FULL, CONTENDED] {
                 turn.stats.add(name, &[], 0);
             }
+        }
+    }
+
+    /// A waived rule is skipped, until it is no longer.
+    pub fn set_waived(&mut self, rule: usize, is_waived: bool) {
+        if let Some(rule) = self.rules.get_mut(rule) {
+            rule.waived = is_waived;
         }
     }
 
@@ -114,9 +123,8 @@ impl Limiter {
     }
 
     fn account(&self, index: usize, rule: &RateLimit, request: &Request) -> Option<Account> {
-        let prepared = self.rules.get(index)?;
-        let overridden = rule.overrides.first(request);
-        let quota = overridden.map_or(rule.quota, |(_, quota)| *quota);
+        let prepared = self.rules.get(index).filter(|rule| !rule.waived)?;
+        let quota = rule.quota_for(request);
         // Without the cost, so that an override that only changes it draws on the same bucket.
         let mut hasher = self.secret.hasher();
         hasher.write_u64(prepared.seed);
@@ -221,4 +229,12 @@ fn record(turn: &mut Turn, policy: &Policy, charge: Charge, receipt: &mut Receip
         turn.stats.count(PACED, &labels);
     }
     receipt.charges.push(charge);
+}
+
+impl RateLimit {
+    /// That of the first override that matches, or else the rule's own.
+    pub fn quota_for(&self, request: &Request) -> Quota {
+        let overridden = self.overrides.first(request);
+        overridden.map_or(self.quota, |(_, quota)| *quota)
+    }
 }

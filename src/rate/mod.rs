@@ -10,6 +10,11 @@ mod set;
 mod table;
 
 pub use limiter::Limiter;
+pub(crate) use {
+    bucket::Saved,
+    set::{Rank, Set},
+    table::{Keys, Table},
+};
 
 use smallvec::SmallVec;
 
@@ -33,6 +38,15 @@ impl Receipt {
         let enforced = |charge: &&Charge| charge.account.mode == Mode::Enforce;
         let charges = self.charges.iter().filter(enforced);
         charges.map(|charge| &charge.standing)
+    }
+
+    /// Tells the caller of the rule's fleet quota instead, if less remains of that.
+    pub fn tighten(&mut self, fleet: Standing) {
+        for Charge { standing, .. } in &mut self.charges {
+            if standing.rule == fleet.rule && fleet.remaining < standing.remaining {
+                *standing = fleet;
+            }
+        }
     }
 }
 

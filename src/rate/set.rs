@@ -5,7 +5,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::bucket::{Saved, State};
+use super::bucket::Saved;
 use crate::time::{MINUTE, Micros};
 
 const CLOCK_BYTES: usize = size_of::<Micros>();
@@ -110,7 +110,7 @@ impl Set {
         Some(Saved { idle_at, state })
     }
 
-    pub fn put(&mut self, id: u64, saved: &Saved<State>, rank: Rank, room: Room) -> Crowding {
+    pub fn put(&mut self, id: u64, saved: Saved<&[u8]>, rank: Rank, room: Room) -> Crowding {
         let now = self.now;
         self.retain(|head| head.id != id && head.idle_at > now);
         let Ok(state_bytes) = u16::try_from(saved.state.len()) else {
@@ -130,7 +130,7 @@ impl Set {
         }
         let evicted = self.make_room(needed, room);
         self.bytes.extend_from_slice(bytemuck::bytes_of(&head));
-        self.bytes.extend_from_slice(&saved.state);
+        self.bytes.extend_from_slice(saved.state);
         Crowding {
             evicted,
             unprotected,

@@ -4,7 +4,7 @@ use super::set::Room;
 use crate::policy::{RateAlgorithm, RateLimit};
 use crate::store::Namespace;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Table {
     /// Buckets of 24 or 28 bytes. A set has room for five times its mean share, so chance fills
     /// none, and is still cheap to copy.
@@ -13,6 +13,8 @@ pub enum Table {
     Logs,
     /// The buckets of rules without `per`, where no flood of callers can reach them.
     Shared,
+    /// What the proxy holds of fleet quotas. Losing one costs a call, never a limit.
+    Leases,
 }
 
 impl Table {
@@ -29,6 +31,7 @@ impl Table {
             Self::Callers => (1536, 0),
             Self::Logs => (16 << 10, 80),
             Self::Shared => (64 << 10, 0),
+            Self::Leases => (2 << 10, 0),
         };
         Room {
             bytes,
@@ -41,6 +44,7 @@ impl Table {
             Self::Callers => tracked_callers.div_ceil(12),
             Self::Logs => tracked_callers.div_ceil(100),
             Self::Shared => 4096,
+            Self::Leases => tracked_callers.div_ceil(50),
         }
     }
 
@@ -49,6 +53,7 @@ impl Table {
             Self::Callers => 'c',
             Self::Logs => 'l',
             Self::Shared => 's',
+            Self::Leases => 'f',
         }
     }
 }

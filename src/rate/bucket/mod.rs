@@ -61,10 +61,16 @@ impl Saved<State> {
         let state = State::from_slice(bytemuck::bytes_of(&state));
         Self { idle_at, state }
     }
+
+    pub fn as_ref(&self) -> Saved<&[u8]> {
+        let (idle_at, state) = (self.idle_at, self.state.as_slice());
+        Saved { idle_at, state }
+    }
 }
 
 impl Saved<&[u8]> {
-    fn read<T: bytemuck::Pod>(&self) -> T {
+    /// All zeroes if there is no state, or not one of this size.
+    pub fn read<T: bytemuck::Pod>(&self) -> T {
         bytemuck::try_pod_read_unaligned(self.state).unwrap_or(T::zeroed())
     }
 }

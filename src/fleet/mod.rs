@@ -1,0 +1,3 @@
+//! What makes many proxies act as one.
+
+pub mod quota;

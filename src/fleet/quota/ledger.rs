@@ -1,0 +1,46 @@
+//! Leases in shared data, so that a proxy's workers draw on one batch.
+
+use bytemuck::Zeroable;
+
+use super::lease::Lease;
+use crate::Turn;
+use crate::rate::{Keys, Rank, Saved, Set, Table};
+use crate::store::{self, Namespace};
+use crate::time::Micros;
+
+/// Keys with at least this much demand are evicted last.
+const BUSY: u32 = 100;
+
+pub struct Ledger(Keys);
+
+impl Ledger {
+    pub fn new(namespace: &Namespace, tracked_callers: u32) -> Self {
+        Self(Keys::new(namespace, tracked_callers))
+    }
+
+    /// `change` gets the lease and the time. It may run many times, so it must have no other effect.
+    pub fn update<T>(
+        &mut self,
+        turn: &Turn,
+        id: u64,
+        change: impl Fn(&mut Lease, Micros) -> T,
+    ) -> T {
+        let updated = store::update(turn.store, self.0.of(Table::Leases, id), |bytes| {
+            let mut set = Set::open(bytes.to_vec(), turn.now);
+            let saved = set.get(id).filter(|saved| saved.idle_at > set.now());
+            let before: Lease = saved.unwrap_or_default().read();
+            let mut lease = before;
+            let result = change(&mut lease, set.now());
+            let state = bytemuck::bytes_of(&lease);
+            if state == bytemuck::bytes_of(&before) {
+                return (None, result);
+            }
+            let idle_at = lease.idle_at();
+            let rank = Rank::by_share_spent(BUSY.saturating_sub(lease.demand()), BUSY);
+            set.put(id, Saved { idle_at, state }, rank, Table::Leases.room());
+            (Some(set.into_bytes()), result)
+        });
+        // An empty lease admits nothing by itself: it leads to a call.
+        updated.unwrap_or_else(|_| change(&mut Lease::zeroed(), turn.now))
+    }
+}
