@@ -58,6 +58,28 @@ pub enum CertificateField {
 
 impl CertificateField {
     pub const ALL: [Self; 3] = [Self::UriSan, Self::DnsSan, Self::Subject];
+
+    /// The field that a name of this form belongs in.
+    pub fn holding(name: &str) -> Self {
+        if name.contains("://") || name.starts_with("urn:") {
+            Self::UriSan
+        } else if name.contains('=') {
+            Self::Subject
+        } else if name.contains('/') {
+            Self::UriSan
+        } else {
+            Self::DnsSan
+        }
+    }
+
+    /// Its name among Envoy's `connection` attributes.
+    pub fn attribute(self) -> &'static str {
+        match self {
+            Self::UriSan => "uri_san_peer_certificate",
+            Self::DnsSan => "dns_san_peer_certificate",
+            Self::Subject => "subject_peer_certificate",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

@@ -5,7 +5,7 @@
 
 use crate::protobuf::{Message, Value};
 
-const JWT_FILTER: &[u8] = b"envoy.filters.http.jwt_authn";
+pub const JWT_NAMESPACE: &str = "envoy.filters.http.jwt_authn";
 
 /// Is shown values as text until it returns true.
 pub(super) type Visitor<'v> = &'v mut dyn FnMut(&[u8]) -> bool;
@@ -49,7 +49,7 @@ impl<'a> Metadata<'a> {
         let filters = self
             .0
             .entries()
-            .filter(|(namespace, _)| *namespace == JWT_FILTER);
+            .filter(|(namespace, _)| *namespace == JWT_NAMESPACE.as_bytes());
         filters
             .flat_map(|(_, fields)| fields.entries())
             .filter_map(|(key, value)| match value.value()? {

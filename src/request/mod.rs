@@ -14,6 +14,7 @@ mod rules;
 pub use attributes::{Attributes, FixedAttributes};
 pub use caller::Caller;
 pub use matching::{Condition, Field, Match, PathTest, Stance};
+pub use metadata::JWT_NAMESPACE;
 pub use pattern::{PathPatterns, Patterns};
 pub use rules::Rules;
 
@@ -147,12 +148,12 @@ impl<'a> Request<'a> {
     }
 
     fn certificate(&self, field: CertificateField) -> Option<&[u8]> {
-        let (cell, name) = match field {
-            CertificateField::UriSan => (&self.uri_san, "uri_san_peer_certificate"),
-            CertificateField::DnsSan => (&self.dns_san, "dns_san_peer_certificate"),
-            CertificateField::Subject => (&self.subject, "subject_peer_certificate"),
+        let cell = match field {
+            CertificateField::UriSan => &self.uri_san,
+            CertificateField::DnsSan => &self.dns_san,
+            CertificateField::Subject => &self.subject,
         };
-        cell.get_or_init(|| self.attribute(&["connection", name]))
+        cell.get_or_init(|| self.attribute(&["connection", field.attribute()]))
             .as_deref()
     }
 

@@ -52,6 +52,11 @@ fn is_normal(path: &[u8]) -> bool {
     }
 }
 
+/// Whether `path` is `prefix` or lies below it.
+pub fn is_under(path: &[u8], prefix: &[u8]) -> bool {
+    matches!(path.strip_prefix(prefix), Some([] | [b'/', ..]))
+}
+
 /// The prefixes of `path` that end at a segment boundary and have at most `longest` bytes.
 /// The root is the empty prefix.
 pub(super) fn prefixes(path: &[u8], longest: usize) -> impl Iterator<Item = &[u8]> {

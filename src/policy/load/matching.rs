@@ -282,30 +282,22 @@ fn network(written: String) -> Result<IpNet> {
     })
 }
 
-/// A name's form says which field of the certificate it is meant for.
 fn certificate(names: &[String]) -> Condition {
-    let meant_for = |field: CertificateField, name: &String| {
-        let (own_field, name) = match name {
-            _ if name == "*" => (field, name.clone()),
-            _ if name.contains("://") || name.starts_with("urn:") => {
-                (CertificateField::UriSan, name.clone())
-            }
-            _ if name.contains('=') => (CertificateField::Subject, name.clone()),
-            _ if !name.contains('/') => (CertificateField::DnsSan, name.clone()),
-            _ if name.starts_with('*') => (CertificateField::UriSan, name.clone()),
-            // Istio's policies leave the scheme out.
-            _ => (CertificateField::UriSan, format!("spiffe://{name}")),
-        };
-        (own_field == field).then_some(name)
-    };
     let by_field = CertificateField::ALL.into_iter().filter_map(|field| {
-        let names: Vec<_> = names
+        let meant = names
             .iter()
-            .filter_map(|name| meant_for(field, name))
-            .collect();
-        (!names.is_empty()).then(|| (field, Patterns::new(&names)))
+            .filter(|name| *name == "*" || CertificateField::holding(name) == field);
+        let spelled: Vec<_> = meant.map(|name| with_scheme(field, name)).collect();
+        (!spelled.is_empty()).then(|| (field, Patterns::new(&spelled)))
     });
     Condition::Certificate(by_field.collect())
+}
+
+/// Istio's policies leave `spiffe://` out.
+fn with_scheme(field: CertificateField, name: &str) -> String {
+    let lacks_scheme =
+        field == CertificateField::UriSan && !name.contains(':') && !name.starts_with('*');
+    format!("{}{name}", if lacks_scheme { "spiffe://" } else { "" })
 }
 
 fn headers(ValuesByName(written): ValuesByName) -> Result<Vec<Condition>> {

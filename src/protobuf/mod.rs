@@ -1,5 +1,7 @@
 //! Reads `google.protobuf.Struct` in place, because claims are looked up on the request path.
 
+pub mod encode;
+
 /// A field's payload on the wire.
 #[derive(Clone, Copy)]
 enum Payload<'a> {
