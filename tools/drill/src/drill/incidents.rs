@@ -2,11 +2,13 @@
 
 use serde_json::json;
 
+use super::overloads::spike_on;
 use super::{
-    Baseline, CALM, Drill, Variation, overload_targets, path_to, policy_with, spike, usual_service,
+    Baseline, CALM, Drill, Variation, overload_targets, path_to, policy_with, usual_service,
 };
 use crate::load::{Retries, Traffic};
 use crate::score::Measure;
+use crate::service::Spec;
 use crate::time::Rate;
 
 pub const ALL: &[fn(&Variation) -> Drill] = &[hang, neighbour, herd, mesh, brownout];
@@ -73,11 +75,12 @@ fn herd(variation: &Variation) -> Drill {
 }
 
 fn mesh(variation: &Variation) -> Drill {
-    let mut drill = spike(variation);
+    // Half the usual service, because a request may cross two Envoys three times.
+    let mut drill = spike_on(Spec::new(8, 0.040), variation);
     drill.targets.push(Measure::Amplification.at_most(1.02));
     Drill {
         name: "mesh",
-        story: "The spike, through a calling Envoy that retries every 5xx twice.",
+        story: "The spike, on 8 workers, through a calling Envoy that retries every 5xx twice.",
         calling_envoy_retries: Some(2),
         baseline: Some(Baseline {
             label: "Retries not stopped",

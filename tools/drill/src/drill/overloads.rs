@@ -12,7 +12,7 @@ pub fn spike(variation: &Variation) -> Drill {
     spike_on(usual_service(), variation)
 }
 
-fn spike_on(service: Spec, variation: &Variation) -> Drill {
+pub fn spike_on(service: Spec, variation: &Variation) -> Drill {
     let load = Rate::steady(0.5).then(CALM, variation.load_or(3.0));
     Drill {
         story: "6 s at half load, then 20 s at 3× capacity.",

@@ -1,5 +1,7 @@
 //! Changes that turn the listed drills into others.
 
+use serde_json::{Map, Value};
+
 use super::Drill;
 use crate::service::{Shape, Spec};
 
@@ -27,6 +29,9 @@ pub struct Variation {
     /// Makes every phase, and the clients' deadline, this many times as long
     #[arg(long, value_name = "TIMES", value_parser = positive)]
     pub stretch: Option<f64>,
+    /// Sections to set in Spillway's policy, such as "concurrency: {algorithm: fixed, limit: 20}"
+    #[arg(long, value_name = "YAML", value_parser = sections)]
+    pub policy: Option<Map<String, Value>>,
 }
 
 impl Variation {
@@ -47,6 +52,12 @@ impl Variation {
     /// Applies the changes that are the same for every drill.
     pub(super) fn finish(&self, mut drill: Drill) -> Drill {
         drill.proxies = self.proxies.map_or(drill.proxies, usize::from);
+        for (name, section) in self.policy.iter().flatten() {
+            drill.policy[name] = section.clone();
+            if let Some(baseline) = &mut drill.baseline {
+                baseline.policy[name] = section.clone();
+            }
+        }
         let factor = self.stretch.unwrap_or(1.0);
         drill.judged = drill.judged.start * factor..drill.judged.end * factor;
         drill.load.duration *= factor;
@@ -61,4 +72,8 @@ impl Variation {
 fn positive(text: &str) -> Result<f64, &'static str> {
     let number = text.parse().ok().filter(|it| (0.001..=1e5).contains(it));
     number.ok_or("expected a number from 0.001 to 100000")
+}
+
+fn sections(yaml: &str) -> Result<Map<String, Value>, String> {
+    serde_saphyr::from_str(yaml).map_err(|error| error.to_string())
 }

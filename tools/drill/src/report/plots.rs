@@ -34,8 +34,8 @@ pub fn of(contest: &Contest) -> Vec<Plot> {
             protected(run, |bin| series::p99_ms(bin))
         }),
         gauge(contest, "Concurrency limit", |it| it.limit),
-        gauge(contest, "Queue depth in the proxy", |it| it.proxy_queue),
-        gauge(contest, "Queue depth in the service", |it| {
+        depth(contest, "Queue depth in the proxy", |it| it.proxy_queue),
+        depth(contest, "Queue depth in the service", |it| {
             Some(it.service_queue)
         }),
     ];
@@ -90,6 +90,15 @@ fn gauge(contest: &Contest, title: &str, read: fn(&Sample) -> Option<f64>) -> Pl
         ceiling: Some(2.0 * usual.fold(10.0, f64::max)),
         ..compare(contest, title, points)
     }
+}
+
+/// Averaged, because a short queue jumps from one sample to the next.
+fn depth(contest: &Contest, title: &str, read: fn(&Sample) -> Option<f64>) -> Plot {
+    let mut plot = gauge(contest, title, read);
+    for line in &mut plot.lines {
+        line.points = Bins::of(&contest.drill).mean(std::mem::take(&mut line.points));
+    }
+    plot
 }
 
 fn marks(contest: &Contest) -> Plot {

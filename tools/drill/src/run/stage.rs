@@ -98,7 +98,7 @@ fn gateway(services: &[Port]) -> Config {
 fn calling_envoy(proxy: &Proxy, retries: u32) -> Config {
     let retry_policy = json!({"retry_on": "5xx", "num_retries": retries});
     // The default of three retries at a time would hide what the filter's replies do.
-    let thresholds = json!([{"max_retries": 100_000}]);
+    let thresholds = json!([{"max_retries": 100_000, "max_connections": 100_000}]);
     Config::without_filter()
         .workers(1)
         .cluster("proxy", proxy.address.port())

@@ -55,6 +55,11 @@ impl Bins {
         self.summarise(events, |bin| bin.len() as f64 / self.width)
     }
 
+    pub fn mean(self, points: Series) -> Series {
+        let mean = |bin: Vec<f64>| bin.iter().sum::<f64>() / bin.len() as f64;
+        self.summarise(points.into_iter(), mean)
+    }
+
     /// A figure over the requests that were due in each bin.
     pub fn by_due<'a>(
         self,
