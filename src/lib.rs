@@ -14,6 +14,7 @@
     clippy::unwrap_used
 )]
 
+pub mod admin;
 pub mod admission;
 pub mod control;
 pub mod degrade;

@@ -48,7 +48,8 @@ impl Worker {
     pub fn on_request(&mut self, turn: &mut Turn, id: RequestId, request: &Request) -> Decision {
         self.roster.note_request(turn);
         self.ticker.hurry(turn);
-        let decision = self.judge(turn, id, request);
+        let answer = self.answer_admin(turn, request);
+        let decision = answer.unwrap_or_else(|| self.judge(turn, id, request));
         if request.address_was_unverified() && !self.has_warned_of_address {
             self.has_warned_of_address = true;
             if self
@@ -116,6 +117,12 @@ impl Worker {
         }
 
         let charged = self.charge(turn, id, &mut passage, request);
+        if let Some(rule) = charged
+            .as_ref()
+            .map_or_else(|it| Some(it.rule), |_| passage.receipt.observed)
+        {
+            self.count_throttled(request, rule);
+        }
         let (secret, now) = (self.roster.secret(), turn.now);
         // Lazy, because naming the caller can cost a host call and only a wait needs it.
         let waiter = || waiter(id, request, secret, now);

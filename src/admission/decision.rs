@@ -2,6 +2,7 @@
 
 use super::passage::{Passage, Slot, Stage};
 use super::{Worker, pool::Pool};
+use crate::admin::Intent;
 use crate::control::Ending;
 use crate::reply::{self, HeaderEdit, Refusal, Reply, ShedReason};
 use crate::time::MILLISECOND;
@@ -23,6 +24,8 @@ pub enum Action {
     Pass(Vec<HeaderEdit>),
     Pause,
     Reply(Reply),
+    /// An admin write: hand its body to [`Worker::on_admin_body`].
+    ReadBody(Box<Intent>),
 }
 
 impl Worker {
@@ -143,6 +146,9 @@ impl Worker {
             ("pool", pool.map_or(NONE, |pool| &pool.name)),
         ];
         turn.stats.count("spillway_requests_total", &labels);
+        if let Some((tally, pool)) = self.tally.as_ref().zip(passage.pool) {
+            tally.count(pool, outcome);
+        }
     }
 
     /// Counts a request's outcome, and returns the same for the access log.

@@ -32,6 +32,8 @@ impl Worker {
             self.on_done(turn, id);
             return Vec::new();
         };
+        self.signals
+            .hear(&self.policy, turn.now, &|name| head.header(name));
         let edits = reply::response_edits(&self.policy, &passage.receipt, marks, turn.rng);
         if let Some(slot) = slot {
             let grpc_ending = passage.asker.is_grpc.then(|| grpc_ending(head)).flatten();
@@ -54,7 +56,9 @@ impl Worker {
     }
 
     /// A gRPC call that fails after its headers says so here.
-    pub fn on_trailers(&mut self, id: RequestId, trailers: &dyn ResponseHead) {
+    pub fn on_trailers(&mut self, turn: &Turn, id: RequestId, trailers: &dyn ResponseHead) {
+        self.signals
+            .hear(&self.policy, turn.now, &|name| trailers.header(name));
         if let Some(passage) = self
             .passages
             .get_mut(&id)

@@ -1,6 +1,7 @@
 //! A request's life, from its headers to its end. [`Worker`] is what the proxy and the simulator
 //! drive: `arrival` decides, `ending` releases, and `tick` does what no request asks for.
 
+mod admin;
 mod arrival;
 mod decision;
 mod ending;
@@ -23,11 +24,13 @@ use passage::{Passage, Stage};
 use pools::Pools;
 use tick::Ticker;
 
+use crate::admin::Tally;
 use crate::degrade::Board;
 use crate::fleet::quota::Quotas;
 use crate::gate::CallerCounts;
 use crate::policy::Policy;
 use crate::rate::Limiter;
+use crate::signals::Signals;
 use crate::store::{Contended, Namespace, Roster};
 use crate::time::Micros;
 use crate::{CallId, CallReply, Effect, RequestId, Topic, Turn};
@@ -39,6 +42,9 @@ pub struct Worker {
     limiter: Limiter,
     quotas: Option<Quotas>,
     board: Board,
+    signals: Signals,
+    /// Only for `/status`, so only if the policy has `admin`.
+    tally: Option<Tally>,
     pools: Pools,
     callers: CallerCounts,
     passages: HashMap<RequestId, Passage>,
@@ -71,6 +77,11 @@ impl Worker {
         Ok(Self {
             limiter,
             quotas: Quotas::new(turn, &namespace, roster.secret(), &policy),
+            signals: Signals::new(&namespace, &policy),
+            tally: policy
+                .admin
+                .is_some()
+                .then(|| Tally::new(&namespace, roster.secret())),
             pools: Pools::new(namespace.clone(), Rc::clone(&policy)),
             callers: CallerCounts::new(namespace),
             passages: HashMap::new(),
@@ -137,8 +148,10 @@ impl Worker {
     }
 
     pub fn on_call_reply(&mut self, turn: &mut Turn, call: CallId, reply: CallReply) {
-        if let CallId::Quota(call) = call {
-            self.on_quota_reply(turn, call, &reply);
+        match call {
+            CallId::Signal(index) => self.signals.on_call_reply(turn, index, &reply),
+            CallId::Quota(call) => self.on_quota_reply(turn, call, &reply),
+            CallId::Etcd(_) => {}
         }
     }
 

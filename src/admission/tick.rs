@@ -79,6 +79,10 @@ impl Worker {
             self.catch_up(turn);
         }
         self.fire_timers(turn);
+        self.signals.share(turn);
+        if let Some(tally) = &mut self.tally {
+            tally.share(turn);
+        }
         let mut is_busy = true;
         if self.ticker.pools.is_due(turn.now) {
             is_busy = self.pools.iter_mut().any(|pool| pool.is_busy());
@@ -155,6 +159,7 @@ impl Worker {
                     .set_brownout_gauge(turn, &self.policy, &pool.view());
             }
         }
+        self.signals.lead(turn, &self.policy);
         let names = self.board.watched_pools(&self.policy);
         if names.iter().any(|name| self.pools.index_of(name).is_none()) {
             self.pools.refresh(turn, self.roster.me());

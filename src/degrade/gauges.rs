@@ -57,7 +57,7 @@ impl Board {
 
 fn percent(condition: &Condition, mode: Mode) -> u64 {
     match mode {
-        Mode::Enforce => (condition.share * 100.0).ceil() as u64,
+        Mode::Enforce => condition.percent(),
         Mode::Observe => 0,
     }
 }

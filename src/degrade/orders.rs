@@ -88,6 +88,14 @@ impl Target {
         }
     }
 
+    /// The field of a write that holds the position.
+    pub fn field(&self) -> &'static str {
+        match self {
+            Self::Shed => "class",
+            _ => "state",
+        }
+    }
+
     pub fn positions(&self) -> [Position; 3] {
         match self {
             Self::Feature(_) | Self::Group(_) => [Position::Killed, Position::Live, Position::Auto],

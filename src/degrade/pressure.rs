@@ -64,7 +64,11 @@ impl Pressure {
         let Some(value) = value else {
             return Self::Low;
         };
-        let sign = direction(trigger);
+        let sign = if trigger.enter < trigger.exit {
+            -1.0
+        } else {
+            1.0
+        };
         if sign * value >= sign * trigger.enter {
             Self::High
         } else if sign * value <= sign * trigger.exit {
@@ -103,49 +107,22 @@ impl Pressure {
     }
 }
 
-/// 1 for a trigger that watches a rising value, and -1 for a falling one.
-fn direction(trigger: &Trigger) -> f64 {
-    if trigger.enter < trigger.exit {
-        -1.0
-    } else {
-        1.0
-    }
-}
-
-/// The most sensitive threshold on each of a pool's signals, so that a calm arrival costs the same
-/// whatever the number of triggers.
+/// The lowest threshold on each of a pool's signals, so that a calm arrival costs the same whatever
+/// the number of triggers. Only outside signals are watched as they fall.
 #[derive(Default)]
-pub(super) struct Tripwires(Vec<Tripwire>);
-
-struct Tripwire {
-    signal: Signal,
-    sign: f64,
-    /// Multiplied by `sign`.
-    level: f64,
-}
+pub(super) struct Tripwires(Vec<(Signal, f64)>);
 
 impl Tripwires {
     pub fn add(&mut self, trigger: &Trigger) {
-        if matches!(trigger.signal, Signal::Outside(_)) {
-            return;
-        }
-        let (signal, sign) = (trigger.signal, direction(trigger));
-        let level = sign * trigger.enter;
-        let mut wires = self.0.iter_mut();
-        match wires.find(|wire| wire.signal == signal && wire.sign == sign) {
-            Some(wire) => wire.level = wire.level.min(level),
-            None => self.0.push(Tripwire {
-                signal,
-                sign,
-                level,
-            }),
+        match self.0.iter_mut().find(|wire| wire.0 == trigger.signal) {
+            Some((_, level)) => *level = level.min(trigger.enter),
+            None if matches!(trigger.signal, Signal::Outside(_)) => {}
+            None => self.0.push((trigger.signal, trigger.enter)),
         }
     }
 
     pub fn tripped_by(&self, readings: &Readings) -> bool {
-        self.0.iter().any(|wire| {
-            let value = readings.value(&wire.signal);
-            value.is_some_and(|value| wire.sign * value >= wire.level)
-        })
+        let mut wires = self.0.iter();
+        wires.any(|(signal, level)| readings.value(signal) >= Some(*level))
     }
 }

@@ -29,6 +29,13 @@ pub struct Condition<'a> {
     pub pools: Vec<&'a str>,
 }
 
+impl Condition<'_> {
+    /// Rounded up, so that only a switch that is off reads 0.
+    pub fn percent(&self) -> u64 {
+        (self.share * 100.0).ceil() as u64
+    }
+}
+
 #[derive(Clone, Default)]
 pub(super) struct Standing {
     /// On or off whatever the trigger says.

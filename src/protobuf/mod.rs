@@ -60,6 +60,15 @@ impl<'a> Message<'a> {
         })
     }
 
+    pub fn double(mut self, number: u64) -> Option<f64> {
+        std::iter::from_fn(|| take_field(&mut self.0)).find_map(|field| match field {
+            (found, Payload::Fixed(bytes)) if found == number => {
+                bytes.try_into().ok().map(f64::from_le_bytes)
+            }
+            _ => None,
+        })
+    }
+
     /// The keys and values of the map in field 1, as in a `Struct` and in Envoy's `Metadata`.
     pub fn entries(self) -> impl Iterator<Item = (&'a [u8], Self)> {
         self.field(1).map(|entry| {

@@ -10,7 +10,9 @@ use super::abi;
 use super::calls::Calls;
 use super::host::{self, Host};
 use super::metrics::Metrics;
+use super::upload::Uploads;
 use super::wakes::Wakes;
+use crate::admin::Problem;
 use crate::admission::{Action, Decision, Worker};
 use crate::policy::Policy;
 use crate::store::Namespace;
@@ -21,7 +23,8 @@ use crate::{CallReply, Effect, RequestId, Turn};
 /// What a root shares with its streams.
 pub struct Driver {
     pub calls: Calls,
-    policy: Rc<Policy>,
+    pub uploads: Uploads,
+    pub policy: Rc<Policy>,
     namespace: Namespace,
     configured_at: Micros,
     worker: Option<Worker>,
@@ -47,6 +50,7 @@ impl Driver {
             metrics: Metrics::new(name, policy.telemetry.labels),
             policy: Rc::new(policy),
             calls: Calls::default(),
+            uploads: Uploads::default(),
             wakes: Wakes::new(namespace.clone()),
             worker: None,
             wall_offset: host::wall_time().wrapping_sub(configured_at),
@@ -108,6 +112,23 @@ impl Driver {
         self.wall_offset = host::wall_time().wrapping_sub(host::monotonic_time());
         self.root_turn(Worker::on_tick);
         self.flush_stats();
+        if let Some((id, too_large)) = self.uploads.poll() {
+            self.finish_upload(id, || Err(too_large));
+        }
+    }
+
+    /// Answers the current stream if it is an admin write that awaits its body, and says so.
+    pub fn finish_upload(
+        &mut self,
+        id: RequestId,
+        body: impl FnOnce() -> Result<Vec<u8>, Problem>,
+    ) -> bool {
+        let Some(intent) = self.uploads.end(id) else {
+            return false;
+        };
+        let decision = self.turn(|worker, turn| worker.on_admin_body(turn, &intent, body()));
+        decision.as_ref().map(apply);
+        true
     }
 
     pub fn leave(&mut self) {
@@ -150,7 +171,7 @@ pub fn apply(decision: &Decision) -> bool {
     }
     match &decision.action {
         Action::Pass(marks) => host::edit_headers(MapType::HttpRequestHeaders, marks),
-        Action::Pause => {}
+        Action::Pause | Action::ReadBody(_) => {}
         Action::Reply(reply) => abi::send_reply(reply),
     }
     matches!(decision.action, Action::Pass(_))

@@ -8,6 +8,7 @@ mod host;
 mod metrics;
 mod root;
 mod stream;
+mod upload;
 mod wakes;
 
 use proxy_wasm::types::LogLevel;

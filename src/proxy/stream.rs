@@ -8,7 +8,9 @@ use super::abi::HeaderBlock;
 use super::driver::{self, Driver};
 use super::host::{self, Host};
 use super::root::SharedDriver;
-use crate::admission::{Decision, Worker};
+use super::upload;
+use crate::admin::{self, Problem};
+use crate::admission::{self, Decision, Worker};
 use crate::request::Request;
 use crate::{RequestId, Turn};
 
@@ -29,6 +31,12 @@ impl Stream {
         if headers.iter().any(|(name, _)| name == b"x-spillway-trap") {
             core::arch::wasm32::unreachable();
         }
+        if let Some(admin) = &driver.policy.admin {
+            let request = Request::new(&headers, &Host, &driver.policy.identity);
+            for name in admin::credential_headers(admin, &request) {
+                let _ = hostcalls::remove_map_value(MapType::HttpRequestHeaders, name);
+            }
+        }
         driver.turn(|worker, turn| {
             let policy = worker.policy();
             // Only those present, since even removing an absent header clears Envoy's route cache.
@@ -44,6 +52,12 @@ impl Stream {
         })
     }
 
+    fn finish_upload(&self, body: impl FnOnce() -> Result<Vec<u8>, Problem>) -> bool {
+        self.driver
+            .with(|driver| driver.finish_upload(self.id, body))
+            == Some(true)
+    }
+
     /// Runs a turn if the worker still has anything to do with this request.
     fn follow_up<T>(&self, act: impl FnOnce(&mut Worker, &mut Turn) -> T) -> Option<T> {
         self.driver
@@ -54,8 +68,20 @@ impl Stream {
 impl Context for Stream {}
 
 impl HttpContext for Stream {
-    fn on_http_request_headers(&mut self, _count: usize, _end_of_stream: bool) -> Action {
+    fn on_http_request_headers(&mut self, _count: usize, end_of_stream: bool) -> Action {
         let decision = self.driver.with(|driver| self.decide(driver)).flatten();
+        if let Some(Decision {
+            action: admission::Action::ReadBody(intent),
+            ..
+        }) = decision
+        {
+            self.driver
+                .with(|driver| driver.uploads.begin(self.id, *intent));
+            if end_of_stream {
+                self.finish_upload(|| Ok(Vec::new()));
+            }
+            return Action::Pause;
+        }
         if decision.as_ref().is_none_or(driver::apply) {
             Action::Continue
         } else {
@@ -63,7 +89,18 @@ impl HttpContext for Stream {
         }
     }
 
+    fn on_http_request_body(&mut self, _size: usize, _end_of_stream: bool) -> Action {
+        if self.finish_upload(|| Ok(upload::read_body())) {
+            Action::Pause
+        } else {
+            Action::Continue
+        }
+    }
+
     fn on_http_response_headers(&mut self, _count: usize, _end_of_stream: bool) -> Action {
+        if self.finish_upload(|| Err(upload::lost_body())) {
+            return Action::Pause;
+        }
         let map = MapType::HttpResponseHeaders;
         let edits = self.follow_up(|worker, turn| worker.on_response(turn, self.id, &map));
         host::edit_headers(map, &edits.unwrap_or_default());
@@ -71,7 +108,9 @@ impl HttpContext for Stream {
     }
 
     fn on_http_response_trailers(&mut self, _count: usize) -> Action {
-        self.follow_up(|worker, _| worker.on_trailers(self.id, &MapType::HttpResponseTrailers));
+        self.follow_up(|worker, turn| {
+            worker.on_trailers(turn, self.id, &MapType::HttpResponseTrailers)
+        });
         Action::Continue
     }
 }
@@ -80,6 +119,7 @@ impl HttpContext for Stream {
 /// completed HTTP/3 request.
 impl Drop for Stream {
     fn drop(&mut self) {
+        self.driver.with(|driver| driver.uploads.end(self.id));
         self.follow_up(|worker, turn| worker.on_done(turn, self.id));
     }
 }

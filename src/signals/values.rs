@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::policy::{OutsideSignal, Policy};
-use crate::store::{Namespace, Store};
+use crate::store::{self, Namespace, Store};
 use crate::time::Micros;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -49,5 +49,28 @@ impl Values {
         signals
             .map(|(index, signal)| self.get(store, index).fresh(signal, now))
             .collect()
+    }
+
+    /// A failure keeps the last value, so that one lost poll does not end the protection.
+    pub(super) fn set(
+        &self,
+        store: &dyn Store,
+        index: usize,
+        at: Micros,
+        outcome: &Result<f64, String>,
+    ) {
+        let Some(key) = self.keys.get(index) else {
+            return;
+        };
+        // Losing every race means that other workers are writing newer values.
+        let _ = store::update(store, key, |bytes| {
+            let old = Reading::decode(bytes).last;
+            let new = Reading {
+                last: outcome.as_ref().map(|value| (*value, at)).ok().or(old),
+                problem: outcome.clone().err(),
+            };
+            let is_newer = old.is_none_or(|(_, then)| then <= at);
+            (serde_json::to_vec(&new).ok().filter(|_| is_newer), ())
+        });
     }
 }

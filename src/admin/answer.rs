@@ -1,0 +1,70 @@
+//! The form of the admin API's replies.
+
+use serde_json::{Value, json};
+
+use crate::reply::Reply;
+
+/// Why a call is refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub status: u16,
+    pub detail: String,
+    /// The header that HTTP asks for with this status.
+    header: Option<(&'static str, &'static str)>,
+}
+
+impl Problem {
+    pub fn new(status: u16, detail: impl Into<String>) -> Self {
+        Self {
+            status,
+            detail: detail.into(),
+            header: None,
+        }
+    }
+
+    pub(super) fn unauthorized(detail: &str) -> Self {
+        Self {
+            header: Some(("www-authenticate", "Bearer")),
+            ..Self::new(401, detail)
+        }
+    }
+
+    pub(super) fn wrong_method(allowed: &'static str) -> Self {
+        Self {
+            header: Some(("allow", allowed)),
+            ..Self::new(405, format!("this path takes {allowed}"))
+        }
+    }
+
+    pub fn reply(&self) -> Reply {
+        let body = json!({"status": self.status, "detail": self.detail});
+        let mut reply = reply(self.status, "application/problem+json", line(&body));
+        let header = self.header.map(|(name, value)| (name, value.to_owned()));
+        reply.headers.extend(header);
+        reply
+    }
+}
+
+pub fn json_reply(document: &Value) -> Reply {
+    reply(200, "application/json", line(document))
+}
+
+pub(super) fn reply(status: u16, content_type: &str, body: Vec<u8>) -> Reply {
+    let headers = [
+        ("content-type", content_type),
+        ("cache-control", "no-store"),
+        ("x-content-type-options", "nosniff"),
+    ];
+    Reply {
+        status,
+        grpc_status: None,
+        headers: headers.map(|(name, value)| (name, value.to_owned())).into(),
+        body,
+    }
+}
+
+fn line(document: &Value) -> Vec<u8> {
+    let mut body = serde_json::to_vec(document).unwrap_or_default();
+    body.push(b'\n');
+    body
+}

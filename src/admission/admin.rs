@@ -1,0 +1,97 @@
+//! Admin calls. They take no slot and no quota, so they are answered however full the pools are.
+
+use serde_json::Value;
+
+use super::pool::Pool;
+use super::{Action, Decision, Worker};
+use crate::Turn;
+use crate::admin::{self, Ask, Intent, Problem, Status, Tally};
+use crate::degrade::{Orders, Write};
+use crate::policy::Token;
+use crate::reply::Reply;
+use crate::request::Request;
+
+impl Worker {
+    /// `None` for a request that is not an admin call.
+    pub(super) fn answer_admin(&mut self, turn: &mut Turn, request: &Request) -> Option<Decision> {
+        self.policy.admin.as_ref()?;
+        let policy = self.policy();
+        let answer = match admin::route(&policy, request)? {
+            Ok(Ask::Write(intent)) => return Some(unlogged(Action::ReadBody(Box::new(intent)))),
+            Ok(Ask::Page(page)) => Ok(page),
+            Ok(Ask::Status(viewer)) => Ok(admin::json_reply(&self.status(turn, viewer))),
+            Ok(Ask::Audit) => {
+                let entries = self.board.trail().read(turn.store);
+                Ok(admin::json_reply(&admin::audit_document(&entries)))
+            }
+            Err(problem) => Err(problem),
+        };
+        Some(conclude(turn, answer))
+    }
+
+    /// Follows [`Action::ReadBody`], with the whole body or with why there is none to be had.
+    pub fn on_admin_body(
+        &mut self,
+        turn: &mut Turn,
+        intent: &Intent,
+        body: Result<Vec<u8>, Problem>,
+    ) -> Decision {
+        let write = body.and_then(|body| intent.complete(&body));
+        let answer = write.and_then(|write| self.carry_out(turn, &write));
+        conclude(turn, answer)
+    }
+
+    pub(super) fn count_throttled(&mut self, request: &Request, rule: usize) {
+        if let Some((tally, limit)) = self.tally.as_mut().zip(self.policy.rate_limits.get(rule)) {
+            tally.count_throttled(request.caller(), rule, &limit.name);
+        }
+    }
+
+    fn carry_out(&mut self, turn: &mut Turn, write: &Write) -> Result<Reply, Problem> {
+        let (policy, wall) = (&self.policy, turn.wall);
+        let apply = |orders: &mut Orders| Vec::from_iter(orders.apply(policy, write, wall));
+        let entries = self.board.edit_orders(turn, policy, apply);
+        let entries = entries.map_err(|_| Problem::new(503, "the switches are busy; try again"))?;
+        self.roster.wake_others(turn);
+        let receipt = admin::receipt(policy, write, self.board.orders(), entries.first());
+        Ok(admin::json_reply(&receipt))
+    }
+
+    fn status(&mut self, turn: &mut Turn, viewer: &Token) -> Value {
+        self.board.refresh(turn, &self.policy);
+        self.pools.refresh(turn, self.roster.me());
+        self.pools.iter_mut().for_each(|pool| pool.look(turn));
+        let pools = self
+            .pools
+            .indexes()
+            .filter_map(|index| self.pools.get(index));
+        let status = Status {
+            policy: &self.policy,
+            board: &self.board,
+            signals: self.signals.values(),
+            tally: &Tally::new(self.pools.namespace(), self.roster.secret()),
+            pools: &pools.map(Pool::view).collect::<Vec<_>>(),
+        };
+        status.document(turn, viewer)
+    }
+}
+
+fn conclude(turn: &mut Turn, answer: Result<Reply, Problem>) -> Decision {
+    let reply = answer.unwrap_or_else(|problem| problem.reply());
+    let outcome = match reply.status {
+        200 => "ok",
+        401 | 403 => "denied",
+        500.. => "failed",
+        _ => "invalid",
+    };
+    turn.stats
+        .count("spillway_admin_requests_total", &[("outcome", outcome)]);
+    unlogged(Action::Reply(reply))
+}
+
+fn unlogged(action: Action) -> Decision {
+    Decision {
+        action,
+        log_fields: Vec::new(),
+    }
+}

@@ -1,0 +1,149 @@
+use super::*;
+
+fn layered(ramp: &str) -> Value {
+    let when = |enter| json!({"enter": enter, "exit": 5, "hold": "1s"});
+    json!({
+        "shed": [{"name": "imports", "match": {"path": "/import"}, "when": when(10)}],
+        "brownout": {"when": when(15), "ramp": ramp},
+        "features": [feature("recs", 20, ramp), feature("search", 30, ramp)],
+    })
+}
+
+#[test]
+fn features_return_one_at_a_time_then_brownout_then_shed_rules() {
+    let mut proxy = Proxy::new(layered("2s"));
+    for depth in [10, 15, 20, 30, 0] {
+        proxy.set_depth(depth);
+        proxy.run(STEP);
+    }
+    proxy.run(20 * SECOND);
+    assert_eq!(
+        proxy.story(),
+        [
+            "shed/imports on",
+            "brownout on",
+            "features/recs killed",
+            "features/search killed",
+            "features/search recovering",
+            "features/search live",
+            "features/recs recovering",
+            "features/recs live",
+            "brownout recovering",
+            "brownout off",
+            "shed/imports off",
+        ]
+    );
+    assert_eq!(proxy.world.log().len(), 11);
+    proxy.run(30 * SECOND);
+    assert_eq!(proxy.board.watched_pools(&proxy.policy), [""; 0]);
+}
+
+#[test]
+fn the_share_of_marked_requests_falls_along_the_ramp() {
+    let mut proxy =
+        Proxy::new(json!({"brownout": {"when": {"enter": 10, "hold": "0s"}, "ramp": "10s"}}));
+    proxy.set_depth(10);
+    proxy.set_depth(0);
+    proxy.run(STEP);
+    for percent in [80, 60, 40, 20, 0] {
+        proxy.run(2 * SECOND);
+        let marked = (0..2000).filter(|_| proxy.is_browned_out()).count();
+        assert!(marked.abs_diff(percent * 20) < 80, "{marked} at {percent}%");
+    }
+    assert_eq!(proxy.world.gauge("spillway_brownout_percent", "a"), Some(0));
+}
+
+#[test]
+fn a_feature_whose_return_brings_the_pressure_back_stays_off_longer_until_it_has_been_stable() {
+    let mut proxy = Proxy::new(json!({"features": [feature("recs", 20, "0s")]}));
+    let seconds_killed = |proxy: &mut Proxy| {
+        let start = proxy.world.now;
+        proxy.set_depth(20);
+        proxy.set_depth(0);
+        while proxy.blocks("/recs") {
+            proxy.run(STEP);
+        }
+        (proxy.world.now - start) / SECOND
+    };
+    assert_eq!(
+        [(); 6].map(|()| seconds_killed(&mut proxy)),
+        [1, 2, 4, 8, 16, 16]
+    );
+    proxy.run(31 * SECOND);
+    assert_eq!(seconds_killed(&mut proxy), 1);
+}
+
+#[test]
+fn a_pool_that_stays_overloaded_does_not_hold_up_another() {
+    let mut proxy = Proxy::new(layered("0s"));
+    proxy.b.queue_depth = 30;
+    proxy.set_depth(30);
+    proxy.set_depth(0);
+    proxy.run(10 * SECOND);
+    assert!(!proxy.blocks("/import") && !proxy.blocks("/recs") && !proxy.is_browned_out());
+}
+
+#[test]
+fn what_does_not_change_traffic_does_not_hold_up_what_does() {
+    let policy = |mode: &str| {
+        let mut recs = feature("recs", 20, "1h");
+        recs["mode"] = mode.into();
+        json!({"brownout": {"when": {"enter": 10, "hold": "1s"}, "ramp": "0s"}, "features": [recs]})
+    };
+    let mut outranked = Proxy::new(policy("enforce"));
+    outranked.order(recs(), Position::Killed, None);
+    for mut proxy in [Proxy::new(policy("observe")), outranked] {
+        proxy.set_depth(20);
+        proxy.set_depth(0);
+        proxy.run(2 * SECOND);
+        assert!(!proxy.is_browned_out());
+    }
+}
+
+#[test]
+fn an_outside_signal_that_stays_high_does_not_hold_a_pools_brownout_on() {
+    let mut proxy = Proxy::new(json!({
+        "signals": [{"name": "db", "response_header": "x-db"}],
+        "features": [{"name": "recs", "match": {"path": "/recs"}, "when": {"signal": "db", "enter": 90}}],
+        "brownout": {"when": {"enter": 10, "hold": "1s"}, "ramp": "0s"},
+    }));
+    proxy.reported = Some(95.0);
+    proxy.set_depth(10);
+    proxy.set_depth(0);
+    proxy.run(2 * SECOND);
+    assert!(proxy.blocks("/recs") && !proxy.is_browned_out());
+}
+
+#[test]
+fn under_random_load_recovery_keeps_its_order_and_always_ends() {
+    for seed in 0..20 {
+        let (mut proxy, mut rng) = (Proxy::new(layered("1s")), fastrand::Rng::with_seed(seed));
+        for _ in 0..12 {
+            proxy.set_depth([0, 0, 0, 8, 12, 17, 25, 40][rng.usize(..8)]);
+            proxy.run(rng.u64(1..40) * STEP);
+        }
+        proxy.set_depth(0);
+        proxy.run(45 * SECOND);
+
+        let mut states = std::collections::BTreeMap::new();
+        let stage = |switch: &str| {
+            ["features/", "brownout", "shed/"]
+                .iter()
+                .position(|it| switch.starts_with(it))
+        };
+        for entry in proxy.trail() {
+            states.remove(&entry.switch);
+            if matches!(entry.before.as_str(), "killed" | "on") {
+                let in_the_way = states.iter().find(|(other, state): &(&String, &String)| {
+                    stage(other) < stage(&entry.switch)
+                        || (stage(other) == stage(&entry.switch) && *state == "recovering")
+                });
+                assert_eq!(in_the_way, None, "seed {seed}: {entry}");
+            }
+            if !matches!(entry.after.as_str(), "live" | "off") {
+                states.insert(entry.switch, entry.after);
+            }
+        }
+        assert!(states.is_empty(), "seed {seed}: {states:?}");
+    }
+}
