@@ -8,6 +8,8 @@ mod bucket;
 mod limiter;
 mod set;
 mod table;
+#[cfg(test)]
+pub(crate) mod tests;
 
 pub use limiter::Limiter;
 pub(crate) use {

@@ -5,6 +5,8 @@ mod problem;
 mod quota_headers;
 mod refusal;
 mod retry;
+#[cfg(test)]
+mod tests;
 
 pub use edits::{Edit, HeaderEdit, request_edits, response_edits};
 pub use refusal::{Asker, Refusal, Reply, ShedReason, refuse};

@@ -12,6 +12,8 @@ mod ledger;
 mod quotas;
 mod refusal;
 mod teller;
+#[cfg(test)]
+mod tests;
 pub mod wire;
 
 pub use health::faults;

@@ -1,0 +1,336 @@
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use prost::Message;
+
+use super::answer::{Answer, Fault, Window};
+use super::wire::{self, Pair, RateLimitRequest, RateLimitResponse};
+use super::{Quotas, Verdict, faults};
+use crate::rate::tests::{Guard, Headers, take_count, with_request};
+use crate::store::{Namespace, Secret};
+use crate::time::{MILLISECOND, MINUTE, SECOND};
+use crate::world::World;
+use crate::{Call, CallId, CallReply, Effect, RequestId};
+
+const A: Headers = &[("x-caller", "a")];
+const API: &str = "{name: api, scope: fleet, limit: 1000}";
+
+/// One worker, and the calls that it has under way.
+struct Proxy {
+    guard: Guard,
+    quotas: Quotas,
+    world: World,
+    calls: VecDeque<(u64, RateLimitRequest)>,
+    log: Vec<String>,
+}
+
+fn namespace() -> Namespace {
+    Namespace::new("shop", "in")
+}
+
+fn answered(body: impl Into<Vec<u8>>) -> CallReply {
+    let body = body.into();
+    CallReply::Answered { status: 0, body }
+}
+
+fn reply(overall_code: i32, headers: &[(&str, &str)]) -> CallReply {
+    let headers = headers.iter().map(|&(name, value)| Pair::new(name, value));
+    let response_headers_to_add = headers.collect();
+    answered(
+        RateLimitResponse {
+            overall_code,
+            response_headers_to_add,
+            statuses: Vec::new(),
+        }
+        .encode_to_vec(),
+    )
+}
+
+impl Proxy {
+    fn new(policy: &str, secret: Secret) -> Self {
+        let service = "fleet: {rate_limit_service: {cluster: rls, domain: shop}}";
+        let (guard, mut world) = (
+            Guard::new(&format!("{service}\n{policy}")),
+            World::default(),
+        );
+        let quotas = Quotas::new(
+            &mut world.turn(),
+            &namespace(),
+            secret,
+            &Rc::new(guard.policy.clone()),
+        );
+        Self {
+            guard,
+            quotas: quotas.unwrap(),
+            world,
+            calls: VecDeque::new(),
+            log: Vec::new(),
+        }
+    }
+
+    fn of(rules: &str) -> Self {
+        Self::new(&format!("rate_limits: [{rules}]"), Secret::default())
+    }
+
+    fn request(&mut self, id: RequestId, headers: Headers) -> Option<Verdict> {
+        let verdict = with_request(&self.guard.policy, headers, |request| {
+            self.quotas.charge(&mut self.world.turn(), id, request)
+        });
+        self.collect_effects();
+        verdict
+    }
+
+    /// Answers the oldest call, and returns who passed or was refused by that.
+    fn answer(&mut self, reply: &CallReply) -> Vec<(RequestId, bool)> {
+        let (call, _) = self.calls.pop_front().unwrap();
+        let verdicts =
+            self.quotas
+                .on_reply(&mut self.world.turn(), &mut self.guard.limiter, call, reply);
+        self.collect_effects();
+        verdicts
+            .iter()
+            .map(|(id, verdict)| (*id, verdict.is_ok()))
+            .collect()
+    }
+
+    fn collect_effects(&mut self) {
+        for effect in self.world.effects.drain(..) {
+            match effect {
+                Effect::Call(CallId::Quota(call), Call::Grpc { message, .. }) => {
+                    self.calls
+                        .push_back((call, RateLimitRequest::decode(&message[..]).unwrap()));
+                }
+                Effect::Log(_, line) => self.log.push(line),
+                other => panic!("{other:?}"),
+            }
+        }
+    }
+}
+
+/// The bytes follow the field numbers in Envoy's `rls.proto`, not the messages declared here.
+#[test]
+fn the_statuses_of_envoyproxy_are_read() {
+    let read = |code: u8, status: &[u8]| {
+        Answer::read(&answered(
+            [&[0x08, code, 0x12, 2 + status.len() as u8, 0x08, code], status].concat(),
+        ))
+    };
+    let hundred_a_minute = [0x12, 4, 0x08, 100, 0x10, 2];
+    let window = |remaining| {
+        Some(Window {
+            limit: 100,
+            period: MINUTE,
+            remaining,
+            resets_within: 7 * SECOND,
+        })
+    };
+    let (forty_left, seven_seconds) = ([0x18, 40], [0x22, 2, 0x08, 7]);
+
+    let granted = read(
+        1,
+        &[&hundred_a_minute[..], &forty_left, &seven_seconds].concat(),
+    );
+    assert_eq!(
+        granted,
+        Ok(Answer {
+            granted: true,
+            window: window(40)
+        })
+    );
+    let refused = read(2, &[&hundred_a_minute[..], &seven_seconds].concat());
+    assert_eq!(
+        refused,
+        Ok(Answer {
+            granted: false,
+            window: window(0)
+        })
+    );
+    let unlimited = read(1, &[0x18, 0xff, 0xff, 0xff, 0xff, 0x0f]);
+    assert_eq!(
+        unlimited,
+        Ok(Answer {
+            granted: true,
+            window: None
+        })
+    );
+    assert_eq!(read(1, &[]), Err(Fault::NoLimit));
+}
+
+#[test]
+fn the_headers_of_limitador_are_read() {
+    let headers = [
+        (
+            "X-RateLimit-Limit",
+            r#"100, 100;w=60;name="api", 9000;w=3600"#,
+        ),
+        ("X-RateLimit-Remaining", "40"),
+        ("X-RateLimit-Reset", "6"),
+    ];
+    let window = Window {
+        limit: 100,
+        period: MINUTE,
+        remaining: 40,
+        resets_within: 7 * SECOND,
+    };
+    assert_eq!(
+        Answer::read(&reply(wire::OK, &headers)).unwrap().window,
+        Some(window)
+    );
+    assert_eq!(
+        Answer::read(&reply(wire::OK, &headers[..2]))
+            .unwrap()
+            .window,
+        None
+    );
+    assert_eq!(Answer::read(&reply(0, &[])), Err(Fault::Unreadable));
+}
+
+#[test]
+fn every_proxy_sends_the_same_descriptor_and_the_cost() {
+    let sent = |rule, secret| {
+        let mut proxy = Proxy::new(&format!("rate_limits: [{rule}]"), Secret([secret; 2]));
+        proxy.request(1, A);
+        proxy.calls.pop_front().unwrap().1
+    };
+    let request = sent(API, 1);
+    assert_eq!(request, sent(API, 2));
+    let [rule, key] = &request.descriptors[0].entries[..] else {
+        panic!("{request:?}")
+    };
+    assert_eq!(
+        (&*request.domain, rule, &*key.key),
+        ("shop", &Pair::new("rule", "api"), "key")
+    );
+
+    let shared = sent("{name: site, scope: fleet, per: [], limit: 9, cost: 3}", 1);
+    assert_eq!(shared.descriptors[0].entries, [Pair::new("rule", "site")]);
+    assert_eq!(shared.hits_addend, 3);
+}
+
+#[test]
+fn a_refusal_is_remembered_but_not_for_long() {
+    let mut proxy = Proxy::of(API);
+    assert!(proxy.request(1, A).is_none() && proxy.request(2, A).is_none());
+    assert_eq!(
+        proxy.answer(&reply(wire::OVER_LIMIT, &[])),
+        [(1, false), (2, false)]
+    );
+    assert!(proxy.request(3, A).unwrap().is_err());
+    assert!(proxy.calls.is_empty());
+
+    proxy.world.now += SECOND;
+    assert!(proxy.request(4, A).is_none());
+    assert_eq!(proxy.answer(&reply(wire::OK, &[])), [(4, true)]);
+}
+
+#[test]
+fn hits_go_back_to_one_rule_when_the_next_refuses() {
+    let mut proxy = Proxy::of(&format!(
+        "{API}, {{name: dear, scope: fleet, limit: 9, match: {{path: /dear}}}}"
+    ));
+    proxy.request(1, &[A[0], (":path", "/dear")]);
+    assert_eq!(proxy.answer(&reply(wire::OK, &[])), []);
+    assert_eq!(proxy.answer(&reply(wire::OVER_LIMIT, &[])), [(1, false)]);
+    assert!(proxy.request(2, A).unwrap().is_ok());
+}
+
+#[test]
+fn an_observed_rule_never_waits_yet_is_charged_and_reports() {
+    let mut proxy = Proxy::of("{name: api, scope: fleet, mode: observe, limit: 9}");
+    for (code, observed) in [
+        (wire::OK, None),
+        (wire::OVER_LIMIT, None),
+        (wire::OVER_LIMIT, Some(0)),
+    ] {
+        assert_eq!(proxy.request(1, A).unwrap().unwrap().observed, observed);
+        assert_eq!(proxy.answer(&reply(code, &[])), []);
+        proxy.world.now += 500 * MILLISECOND;
+    }
+}
+
+#[test]
+fn a_failing_service_is_tested_by_one_request_at_a_time_and_logged_once() {
+    let mut proxy = Proxy::of(API);
+    proxy.request(0, A);
+    proxy.answer(&CallReply::Failed);
+    let mut waited = 0;
+    for id in 1..1_000 {
+        proxy.world.now += 10 * MILLISECOND;
+        if proxy.request(id, A).is_none() {
+            assert!(proxy.request(id + 1_000, A).unwrap().is_ok());
+            assert_eq!(proxy.answer(&CallReply::Failed), [(id, true)]);
+            waited += 1;
+        }
+    }
+    assert!((10..20).contains(&waited), "{waited}");
+    assert!(
+        faults(&proxy.world.store, &namespace(), &proxy.guard.policy)[0]
+            .1
+            .is_some()
+    );
+
+    proxy.world.now += SECOND;
+    proxy.request(1, A);
+    proxy.answer(&reply(wire::OK, &[]));
+    assert_eq!(
+        faults(&proxy.world.store, &namespace(), &proxy.guard.policy),
+        [("api", None)]
+    );
+    assert_eq!(proxy.log.len(), 2, "{:?}", proxy.log);
+}
+
+#[test]
+fn a_slow_service_keeps_nobody_for_more_than_a_few_timeouts() {
+    let mut proxy = Proxy::of(API);
+    assert!((0..100).all(|id| proxy.request(id, A).is_none()));
+    let passed = (0..5).map(|_| {
+        proxy.world.now += 90 * MILLISECOND;
+        proxy.answer(&reply(wire::OK, &[])).len()
+    });
+    assert_eq!(passed.sum::<usize>(), 100);
+    assert_eq!(
+        take_count(&mut proxy.world, "spillway_fleet_unchecked_total"),
+        95
+    );
+}
+
+#[test]
+fn a_flood_of_callers_takes_bounded_calls_and_memory() {
+    let mut proxy = Proxy::new(
+        &format!("rate_limits: [{API}]\nrate_table: {{size: 100}}"),
+        Secret::default(),
+    );
+    for id in 0..3_000 {
+        proxy.request(id, &[("x-caller", &id.to_string())]);
+    }
+    assert_eq!(proxy.calls.len(), 1024);
+    let stored = proxy.world.store.entries();
+    assert!(stored.iter().map(|(_, bytes)| bytes.len()).sum::<usize>() < 5_000);
+}
+
+#[test]
+fn no_reply_panics_or_leaves_a_request_waiting() {
+    let mut rng = fastrand::Rng::with_seed(5);
+    let numbers = ["0", "1", "4294967296", "18446744073709551615", "-1", ""];
+    let mut proxy = Proxy::of("{name: api, scope: fleet, limit: 4000000000, cost: 3000000000}");
+    for id in 0..3_000 {
+        let mut number = || numbers[rng.usize(..numbers.len())];
+        let limit = format!("{}, 1;w={}", number(), number());
+        let headers = [
+            ("x-ratelimit-limit", &*limit),
+            ("x-ratelimit-remaining", number()),
+            ("x-ratelimit-reset", number()),
+        ];
+        let mut reply = reply(rng.i32(0..4), &headers);
+        if let CallReply::Answered { body, .. } = &mut reply {
+            let (index, byte) = (rng.usize(..body.len() * 4), rng.u8(..));
+            body.get_mut(index)
+                .into_iter()
+                .for_each(|spoilt| *spoilt = byte);
+        }
+        proxy.world.now += rng.u64(..SECOND);
+        if proxy.request(id, A).is_none() {
+            assert_eq!(proxy.answer(&reply).len(), 1);
+        }
+    }
+}
