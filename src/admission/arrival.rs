@@ -163,7 +163,7 @@ impl Worker {
                 Block::Killed { .. } => "would_kill",
                 Block::Shed { .. } => "would_shed",
             };
-            self.count(turn, passage, outcome, explain(&self.policy, block).1);
+            self.observe(turn, passage, outcome, explain(&self.policy, block).1);
         }
         passage.features = ruling.features;
         ruling.block
@@ -180,7 +180,7 @@ impl Worker {
             return self.forward(turn, id, passage);
         };
         let entry = match self.count_caller(turn, &mut passage, index, &waiter) {
-            Ok(()) => self.enter(turn, &passage, index, &waiter),
+            Ok(()) => self.enter(turn, &mut passage, index, &waiter),
             Err(reason) => ControlFlow::Break(Err(reason)),
         };
         self.collect_verdicts(turn, index);
@@ -217,7 +217,7 @@ impl Worker {
         } else if mode == Mode::Enforce {
             return Err(ShedReason::CallerLimit);
         } else {
-            self.count(turn, passage, "would_shed", ShedReason::CallerLimit.name());
+            self.observe(turn, passage, "would_shed", ShedReason::CallerLimit.name());
         }
         Ok(())
     }
@@ -225,7 +225,7 @@ impl Worker {
     fn enter(
         &mut self,
         turn: &mut Turn,
-        passage: &Passage,
+        passage: &mut Passage,
         index: u32,
         waiter: impl Fn() -> Waiter,
     ) -> ControlFlow<Verdict, Place> {
@@ -242,9 +242,9 @@ impl Worker {
                 sight.terms.queue_size,
             ) {
                 (false, _) => {}
-                (true, 0) => self.count(turn, passage, "would_shed", ShedReason::Limit.name()),
+                (true, 0) => self.observe(turn, passage, "would_shed", ShedReason::Limit.name()),
                 // How the wait would have ended depends on a queue that was never formed.
-                (true, _) => self.count(turn, passage, "would_queue", NONE),
+                (true, _) => self.observe(turn, passage, "would_queue", NONE),
             }
             ControlFlow::Break(Ok(()))
         } else if pool.gate.try_enter(turn, class) {
@@ -270,6 +270,7 @@ fn arrive(policy: &Policy, request: &Request, now: Micros) -> Passage {
             .telemetry
             .access_log
             .then(|| request.caller().label()),
+        spared: None,
     }
 }
 

@@ -45,9 +45,9 @@ impl Worker {
             .marks(turn, &self.policy, &passage.features, view.as_ref());
         let is_degraded = marks.brownout.is_some() || !marks.disabled.is_empty();
         if marks.observed_brownout || !marks.observed_disabled.is_empty() {
-            self.count(
+            self.observe(
                 turn,
-                &passage,
+                &mut passage,
                 "would_brown_out",
                 self.first_feature(&marks.observed_disabled),
             );
@@ -151,6 +151,22 @@ impl Worker {
         }
     }
 
+    /// Reports what would have been done to a request that goes on.
+    pub(super) fn observe(
+        &self,
+        turn: &mut Turn,
+        passage: &mut Passage,
+        outcome: &'static str,
+        rule: &str,
+    ) {
+        self.count(turn, passage, outcome, rule);
+        if passage.caller_label.is_some() {
+            passage
+                .spared
+                .get_or_insert_with(|| (outcome, rule.to_owned()));
+        }
+    }
+
     /// Counts a request's outcome, and returns the same for the access log.
     pub(super) fn report(
         &self,
@@ -179,6 +195,10 @@ fn log_fields(
 ) -> Vec<(&'static str, String)> {
     let Some(caller) = &passage.caller_label else {
         return Vec::new();
+    };
+    let (outcome, rule) = match &passage.spared {
+        Some((spared, rule)) if outcome == "served" => (*spared, rule.as_str()),
+        _ => (outcome, rule),
     };
     let waited = turn.now.saturating_sub(passage.arrived_at) / MILLISECOND;
     vec![

@@ -22,6 +22,8 @@ pub struct Passage {
     pub counted_as: Option<u64>,
     /// For the access log, if the policy asks for one.
     pub caller_label: Option<String>,
+    /// Also for the access log: the first outcome that `observe` spared it, with the rule.
+    pub spared: Option<(&'static str, String)>,
 }
 
 /// Where a request is. A request that has been answered has no passage.

@@ -99,9 +99,9 @@ impl Worker {
         passage.fleet_pass = pass;
     }
 
-    fn count_observed(&self, turn: &mut Turn, passage: &Passage, rule: Option<usize>) {
+    fn count_observed(&self, turn: &mut Turn, passage: &mut Passage, rule: Option<usize>) {
         if let Some(rule) = rule {
-            self.count(
+            self.observe(
                 turn,
                 passage,
                 "would_throttle",

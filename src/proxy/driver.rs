@@ -25,6 +25,7 @@ pub struct Driver {
     pub calls: Calls,
     pub uploads: Uploads,
     pub policy: Rc<Policy>,
+    name: String,
     namespace: Namespace,
     configured_at: Micros,
     worker: Option<Worker>,
@@ -39,15 +40,11 @@ pub struct Driver {
 
 impl Driver {
     pub fn new(policy: Policy) -> Self {
-        let plugin_name = || {
-            String::from_utf8_lossy(&abi::property(&["plugin_name"]).unwrap_or_default())
-                .into_owned()
-        };
         let name = policy.name.clone().unwrap_or_else(plugin_name);
         let namespace = Namespace::new(&name, direction());
         let configured_at = host::monotonic_time();
         Self {
-            metrics: Metrics::new(name, policy.telemetry.labels),
+            metrics: Metrics::new(name.clone(), policy.telemetry.labels),
             policy: Rc::new(policy),
             calls: Calls::default(),
             uploads: Uploads::default(),
@@ -57,6 +54,7 @@ impl Driver {
             rng: fastrand::Rng::with_seed(host::random_seed()),
             stats: Stats::default(),
             effects: Vec::new(),
+            name,
             namespace,
             configured_at,
         }
@@ -148,7 +146,7 @@ impl Driver {
                 Effect::Listen { seat } => self.wakes.listen(seat),
                 Effect::Wake { seat, topic } => self.wakes.send(seat, topic),
                 Effect::TickIn(delay) => set_tick(delay),
-                Effect::Log(level, line) => log::log!(level, "{line}"),
+                Effect::Log(level, line) => log::log!(level, "spillway {}: {line}", self.name),
                 Effect::Call(id, call) => {
                     if self.calls.unsent.is_empty() {
                         self.wakes.send_to_self();
@@ -175,6 +173,13 @@ pub fn apply(decision: &Decision) -> bool {
         Action::Reply(reply) => abi::send_reply(reply),
     }
     matches!(decision.action, Action::Pass(_))
+}
+
+/// Without the suffix, from `~` on, that Istio gives to a WasmPlugin since 1.30.
+fn plugin_name() -> String {
+    let name = abi::property(&["plugin_name"]).unwrap_or_default();
+    let name = name.split(|&byte| byte == b'~').next().unwrap_or_default();
+    String::from_utf8_lossy(name).into_owned()
 }
 
 fn direction() -> &'static str {
