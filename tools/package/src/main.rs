@@ -1,9 +1,14 @@
 //! The packaging steps of `make` and `make image`.
 
+mod exports;
+mod image;
+
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
-use spillway_package::{oci_archive, without_unused_callbacks};
+
+use exports::without_unused_callbacks;
+use image::oci_archive;
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
