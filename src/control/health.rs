@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Report;
+use super::{Ending, Report};
 use crate::time::{Micros, SECOND};
 
 /// All zero while the pool is idle.
@@ -30,7 +30,7 @@ pub(super) struct Recent {
 struct Tally {
     arrived: u32,
     shed: u32,
-    answered: u32,
+    ended: u32,
     failed: u32,
     latencies: Histogram,
 }
@@ -38,13 +38,18 @@ struct Tally {
 impl Recent {
     pub fn absorb(&mut self, report: &Report) {
         self.advance(report.at);
-        self.current.add(&Tally {
-            arrived: report.arrived,
-            shed: report.shed,
-            answered: report.answered,
-            failed: report.failed,
-            latencies: report.latencies,
-        });
+        let tally = &mut self.current;
+        tally.arrived = tally.arrived.saturating_add(report.arrived);
+        tally.shed = tally.shed.saturating_add(report.shed);
+        for sample in &report.samples {
+            let has_failed = matches!(
+                sample.ending,
+                Ending::Failed | Ending::Overloaded | Ending::TimedOut
+            );
+            tally.ended = tally.ended.saturating_add(1);
+            tally.failed = tally.failed.saturating_add(has_failed.into());
+            tally.latencies.record(sample.latency);
+        }
     }
 
     pub fn health(mut self, now: Micros) -> Health {
@@ -55,7 +60,7 @@ impl Recent {
             latency_p95: tally.latencies.quantile(0.95),
             latency_p99: tally.latencies.quantile(0.99),
             shed_ratio: ratio(tally.shed, tally.arrived),
-            error_ratio: ratio(tally.failed, tally.answered),
+            error_ratio: ratio(tally.failed, tally.ended),
         }
     }
 
@@ -80,7 +85,7 @@ impl Tally {
     fn add(&mut self, other: &Self) {
         self.arrived = self.arrived.saturating_add(other.arrived);
         self.shed = self.shed.saturating_add(other.shed);
-        self.answered = self.answered.saturating_add(other.answered);
+        self.ended = self.ended.saturating_add(other.ended);
         self.failed = self.failed.saturating_add(other.failed);
         for (sum, count) in self.latencies.0.iter_mut().zip(other.latencies.0) {
             *sum = sum.saturating_add(count);
@@ -91,7 +96,7 @@ impl Tally {
 /// Four buckets to each doubling, from 128 µs to over two minutes.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Histogram([u32; BUCKETS]);
+struct Histogram([u32; BUCKETS]);
 
 const BUCKETS: usize = 80;
 const FIRST_OCTAVE: u32 = 7;
@@ -103,13 +108,13 @@ impl Default for Histogram {
 }
 
 impl Histogram {
-    pub fn record(&mut self, latency: Micros) {
+    fn record(&mut self, latency: Micros) {
         let latency = latency.clamp(Self::lower_edge(0), Self::lower_edge(BUCKETS - 1));
         let octave = latency.ilog2();
         let quarter = (latency >> (octave - 2)) as u32 & 3;
         let bucket = (octave - FIRST_OCTAVE) * 4 + quarter;
         if let Some(count) = self.0.get_mut(bucket as usize) {
-            *count += 1;
+            *count = count.saturating_add(1);
         }
     }
 

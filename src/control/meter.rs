@@ -1,6 +1,5 @@
 //! What one worker saw of one pool since its last tick.
 
-use super::health::Histogram;
 use crate::time::Micros;
 
 /// How a request that held a slot ended.
@@ -26,17 +25,23 @@ pub struct Stamp {
     started_at: Micros,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+/// One request's time in a slot.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sample {
+    pub started_at: Micros,
+    /// Until the slot was released; at least 1.
+    pub held: Micros,
+    /// Until the response began, or the request ended without one.
+    pub latency: Micros,
+    pub ending: Ending,
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Report {
     pub(super) at: Micros,
     pub(super) arrived: u32,
     pub(super) shed: u32,
-    pub(super) answered: u32,
-    pub(super) failed: u32,
-    /// Timeouts, and the service's own refusals.
-    pub(super) pushed_back: u32,
-    pub(super) latency_sum: Micros,
-    pub(super) latencies: Histogram,
+    pub(super) samples: Vec<Sample>,
 }
 
 #[derive(Debug, Default)]
@@ -46,11 +51,11 @@ pub struct Meter {
 
 impl Meter {
     pub fn arrive(&mut self, _now: Micros) {
-        self.report.arrived += 1;
+        self.report.arrived = self.report.arrived.saturating_add(1);
     }
 
     pub fn shed(&mut self, _now: Micros) {
-        self.report.shed += 1;
+        self.report.shed = self.report.shed.saturating_add(1);
     }
 
     pub fn start(&mut self, now: Micros, _waited: Micros, _degraded: bool) -> Stamp {
@@ -60,28 +65,30 @@ impl Meter {
     /// `now` is when the slot is released, and `responded_at` when the response began.
     pub fn finish(
         &mut self,
-        stamp: Stamp,
+        Stamp { started_at }: Stamp,
         now: Micros,
         responded_at: Option<Micros>,
         ending: Ending,
     ) {
-        use Ending::*;
-        if ending == Ignored {
-            return;
+        if ending != Ending::Ignored {
+            self.report.samples.push(Sample {
+                started_at,
+                held: now.saturating_sub(started_at).max(1),
+                latency: responded_at.unwrap_or(now).saturating_sub(started_at),
+                ending,
+            });
         }
-        let latency = responded_at.unwrap_or(now).saturating_sub(stamp.started_at);
-        let report = &mut self.report;
-        report.answered += 1;
-        report.failed += u32::from(matches!(ending, Failed | Overloaded | TimedOut));
-        report.pushed_back += u32::from(matches!(ending, Overloaded | TimedOut));
-        report.latency_sum += latency;
-        report.latencies.record(latency);
     }
 
     pub fn report(&mut self, now: Micros) -> Report {
+        // Room for a busier tick than this one, so that requests do not allocate.
+        let next = Report {
+            samples: Vec::with_capacity(2 * self.report.samples.len()),
+            ..Report::default()
+        };
         Report {
             at: now,
-            ..std::mem::take(&mut self.report)
+            ..std::mem::replace(&mut self.report, next)
         }
     }
 }

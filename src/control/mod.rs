@@ -4,19 +4,22 @@
 //! shared [`Controller`] and steps it, which gives the [`Setting`] that the gate enforces.
 
 mod aimd;
+mod auto;
 mod health;
 mod meter;
-mod setting;
+mod queue;
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::policy::Limit;
 use crate::time::Micros;
 use aimd::Aimd;
+use auto::Auto;
 pub use health::Health;
 use health::Recent;
+use meter::Sample;
 pub use meter::{Ending, Meter, Report, Stamp};
-pub use setting::Setting;
+use queue::Backlog;
 
 /// The gate's counts for the whole proxy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,39 +30,140 @@ pub struct Occupancy {
     pub oldest_wait: Micros,
 }
 
+/// What the gate enforces. The queue's figures apply where the policy gives none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Setting {
+    pub limit: u32,
+    pub queue_size: u32,
+    pub queue_timeout: Micros,
+    /// A queue that has not been empty for this long is served newest first.
+    pub standing_after: Micros,
+    /// The limit is the service's capacity, and not a step on the way up.
+    pub overloaded: bool,
+}
+
 /// A pool's shared record. All zeroes is a new one.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Controller {
     recent: Recent,
+    backlog: Backlog,
     aimd: Aimd,
+    auto: Auto,
+    stepped_at: Micros,
+    /// The limit of the last step.
+    limit: u32,
+    /// Requests that came, and that were shed, since the last step.
+    arrived: u32,
+    shed: u64,
+}
+
+/// What a controller is told at each step.
+#[derive(Clone, Copy, Debug)]
+struct Tick {
+    now: Micros,
+    wall: Micros,
+    /// Since the last step, as is `arrived`.
+    elapsed: Micros,
+    arrived: u32,
+    in_flight: u32,
+    /// Whether the limit is keeping requests from the service.
+    is_binding: bool,
+}
+
+/// The range that a policy allows an adaptive limit.
+#[derive(Clone, Copy, Debug)]
+struct Bounds {
+    min: u32,
+    max: u32,
+}
+
+impl Bounds {
+    fn confine(self, limit: f64) -> f64 {
+        limit.min(self.max.into()).max(self.min.into())
+    }
 }
 
 impl Controller {
     pub fn absorb(&mut self, report: &Report) {
+        self.arrived = self.arrived.saturating_add(report.arrived);
+        self.shed = self.shed.saturating_add(report.shed.into());
         self.recent.absorb(report);
-        self.aimd.absorb(report);
+        for sample in &report.samples {
+            self.backlog.absorb(sample);
+            self.aimd.absorb(sample);
+            self.auto.absorb(sample);
+        }
     }
 
     pub fn step(
         &mut self,
         limit: &Limit,
         now: Micros,
-        _wall: Micros,
+        wall: Micros,
         occupancy: Occupancy,
     ) -> Setting {
-        let limit = match *limit {
+        let tick = self.tick(now, wall, occupancy);
+        let is_capacity;
+        // A controller that is not in use is kept new, for a later policy that picks it.
+        let (mut aimd, mut auto) = (Aimd::zeroed(), Auto::zeroed());
+        (self.limit, is_capacity) = match *limit {
+            Limit::Auto { min, max } => {
+                auto = self.auto;
+                (auto.step(Bounds { min, max }, &tick), auto.is_at_capacity())
+            }
             Limit::Aimd {
                 min,
                 max,
                 latency_target,
-            } => self.aimd.step(min..=max, latency_target, now, occupancy),
-            _ => return Setting::initial(limit),
+            } => {
+                aimd = self.aimd;
+                let limit = aimd.step(Bounds { min, max }, latency_target, &tick);
+                (limit, aimd.is_at_capacity())
+            }
+            Limit::Fixed(limit) => (limit, true),
+            Limit::None => (u32::MAX, false),
         };
-        Setting::for_limit(limit)
+        (self.aimd, self.auto) = (aimd, auto);
+        let is_swamped = self.backlog.step(&tick) && is_capacity;
+        let overloaded = match limit {
+            // A limit that was found by measuring must also have proved too small for a while.
+            Limit::Auto { .. } => is_swamped,
+            _ => is_capacity,
+        };
+        let queue = if is_swamped {
+            self.backlog.brief(self.limit)
+        } else {
+            self.backlog.patient(self.limit)
+        };
+        Setting {
+            limit: self.limit,
+            queue_size: queue.size,
+            queue_timeout: queue.timeout,
+            standing_after: queue.standing_after,
+            overloaded,
+        }
     }
 
     pub fn health(&self, now: Micros) -> Health {
         self.recent.health(now)
+    }
+
+    fn tick(&mut self, now: Micros, wall: Micros, occupancy: Occupancy) -> Tick {
+        let has_shed = std::mem::take(&mut self.shed) > 0;
+        // With most slots free it is `per_caller` that refuses, or a burst that is already over.
+        let is_crowded = occupancy.in_flight >= self.limit / 2;
+        // An observed pool goes past its limit where an enforced one would queue.
+        let is_past_limit = occupancy.in_flight > self.limit && self.limit > 0;
+        let elapsed = now.saturating_sub(self.stepped_at);
+        self.stepped_at = self.stepped_at.max(now);
+        Tick {
+            now: self.stepped_at,
+            wall,
+            elapsed,
+            arrived: std::mem::take(&mut self.arrived),
+            in_flight: occupancy.in_flight,
+            is_binding: occupancy.waiting > 0 || (has_shed && is_crowded) || is_past_limit,
+        }
     }
 }
