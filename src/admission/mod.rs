@@ -74,6 +74,8 @@ impl Worker {
         board.refresh(turn, &policy);
         let limiter = Limiter::new(&namespace, roster.secret(), &policy);
         limiter.announce(turn);
+        let mut pools = Pools::new(namespace.clone(), Rc::clone(&policy));
+        pools.refresh(turn, roster.me());
         Ok(Self {
             limiter,
             quotas: Quotas::new(turn, &namespace, roster.secret(), &policy),
@@ -82,7 +84,7 @@ impl Worker {
                 .admin
                 .is_some()
                 .then(|| Tally::new(&namespace, roster.secret())),
-            pools: Pools::new(namespace.clone(), Rc::clone(&policy)),
+            pools,
             callers: CallerCounts::new(namespace),
             passages: HashMap::new(),
             holds: BTreeSet::new(),

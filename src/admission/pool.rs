@@ -109,6 +109,12 @@ impl Pool {
         self.steered_at.is_none()
     }
 
+    /// Whether any worker had requests in it when it was last seen.
+    pub fn is_occupied(&self) -> bool {
+        let sight = self.gate.sight();
+        sight.in_flight > 0 || sight.queue_depth > 0
+    }
+
     pub fn is_due(&self, now: Micros) -> bool {
         self.is_busy()
             || self
@@ -135,7 +141,8 @@ impl Pool {
             is_in_charge,
         });
         self.gate.renew(turn, roster.me(), offer);
-        self.steered_at = (!is_quiet || self.gate.is_in_use()).then_some(now);
+        let is_needed = self.gate.is_in_use() || (roster.is_leader() && self.is_occupied());
+        self.steered_at = (is_needed || !is_quiet).then_some(now);
         self.publish(turn);
     }
 

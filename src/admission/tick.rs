@@ -149,16 +149,24 @@ impl Worker {
         }
     }
 
-    /// What a proxy does once, whichever worker has the traffic.
-    fn lead(&mut self, turn: &mut Turn) {
-        // A worker that dies leaves its pools' gauges standing.
+    /// Visits a few pools in turn, which may have no worker of this policy: a dead worker leaves
+    /// its gauges standing, and the waiters of an old policy must get the new one's limit.
+    fn sweep(&mut self, turn: &mut Turn) {
         for index in self.pools.sweep() {
             if let Some(pool) = self.pools.get_mut(index) {
                 pool.look(turn);
+                if pool.is_asleep() && pool.is_occupied() {
+                    pool.steer(turn, &self.roster);
+                }
                 self.board
                     .set_brownout_gauge(turn, &self.policy, &pool.view());
             }
         }
+    }
+
+    /// What a proxy does once, whichever worker has the traffic.
+    fn lead(&mut self, turn: &mut Turn) {
+        self.sweep(turn);
         self.signals.lead(turn, &self.policy);
         let names = self.board.watched_pools(&self.policy);
         if names.iter().any(|name| self.pools.index_of(name).is_none()) {

@@ -112,7 +112,11 @@ impl Proxy {
 fn the_statuses_of_envoyproxy_are_read() {
     let read = |code: u8, status: &[u8]| {
         Answer::read(&answered(
-            [&[0x08, code, 0x12, 2 + status.len() as u8, 0x08, code], status].concat(),
+            [
+                &[0x08, code, 0x12, 2 + status.len() as u8, 0x08, code],
+                status,
+            ]
+            .concat(),
         ))
     };
     let hundred_a_minute = [0x12, 4, 0x08, 100, 0x10, 2];
