@@ -1,7 +1,7 @@
 //! Each pool has its own slots and queue.
 
 use serde_json::json;
-use spillway_rig::{Config, Protocol, Service, eventually};
+use spillway_rig::{Batch, Config, Protocol, Service, eventually};
 
 use crate::support::{expect_admitted, queueing, refusing, start, start_with};
 
@@ -59,7 +59,7 @@ async fn a_request_with_no_cluster_takes_no_slot() {
 async fn clusters_past_the_pool_table_pass_unlimited_and_are_counted() {
     const CLUSTERS: usize = 1100;
     let service = Service::start();
-    let by_header = "{match: {prefix: /}, route: {cluster_header: x-cluster}}";
+    let by_header = "{match: {prefix: /}, route: {cluster_header: x-cluster, timeout: 0s}}";
     let config = (0..CLUSTERS).fold(Config::new(refusing(2)), |config, number| {
         config.cluster(&format!("c{number}"), service.port())
     });
@@ -68,11 +68,11 @@ async fn clusters_past_the_pool_table_pass_unlimited_and_are_counted() {
 
     let _first = expect_admitted(&service, to(0), 4, 2).await;
     let connection = envoy.connect(Protocol::Http2).await;
-    let mut busy = Vec::new();
-    for number in 1..CLUSTERS - 1 {
-        busy.push(to(number).on(&connection).hold_body().open().await);
+    for numbers in Vec::from_iter(1..CLUSTERS).chunks(50) {
+        let calls = numbers.iter().map(|&n| to(n).on(&connection).spawn());
+        let statuses = calls.collect::<Batch>().tally().await;
+        assert_eq!(statuses, [(200, numbers.len())]);
     }
-    assert!(busy.iter().all(|stream| stream.status == 200));
 
     let _still_limited = expect_admitted(&service, to(0), 2, 0).await;
     let _unlimited = expect_admitted(&service, to(CLUSTERS - 1), 6, 6).await;
@@ -80,7 +80,7 @@ async fn clusters_past_the_pool_table_pass_unlimited_and_are_counted() {
         envoy
             .stats()
             .await
-            .sum("spillway_pool_overflows_total", &[])
+            .sum("spillway_pool_table_full_total", &[])
             >= 6
     })
     .await;

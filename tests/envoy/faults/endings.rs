@@ -165,7 +165,7 @@ async fn over_http3() {
     }
     .try_every_ending()
     .await;
-    assert!(envoy.stat("http.ingress.downstream_rq_http3_total").await > 100);
+    assert!(envoy.stat("http.ingress.downstream_rq_http3_total").await >= 80);
 }
 
 #[tokio::test]

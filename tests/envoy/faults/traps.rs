@@ -1,7 +1,7 @@
 //! The filter crashes on one worker while that worker holds every slot.
 
 use serde_json::json;
-use spillway_rig::{Batch, Config, Connection, Envoy, Protocol, Service, eventually, module};
+use spillway_rig::{Config, Connection, Envoy, Protocol, Service, eventually, module};
 
 use crate::support::{expect_admitted, queueing, start_with};
 
@@ -14,13 +14,17 @@ async fn crash_a_worker(failure_policy: &str) -> (Envoy, Service, Connection) {
     policy["queue"]["timeout"] = json!("10s");
     policy["rate_limits"] =
         json!([{"name": "once", "match": {"path": "/once"}, "limit": 1, "period": "1h"}]);
-    let config = Config::new(policy).module(module::trapping());
-    let (envoy, service) =
-        start_with(config.patch_plugin(json!({"failure_policy": failure_policy}))).await;
+    let config = Config::new(policy)
+        .module(module::trapping())
+        .patch_plugin(json!({"failure_policy": failure_policy}))
+        .route("{match: {prefix: /stranded}, route: {cluster: service, idle_timeout: 5s}}");
+    let (envoy, service) = start_with(config).await;
     let victim = envoy.connect(Protocol::Http2).await;
     let survivor = envoy.connect(Protocol::Http2).await;
     assert_eq!(envoy.get("/once").on(&victim).await.status, 200);
     let in_flight = expect_admitted(&service, envoy.get("/doomed").on(&victim), LIMIT, LIMIT).await;
+    let stranded = envoy.get("/stranded").on(&victim).spawn();
+    envoy.wait_for_queued(1).await;
 
     let _trap = envoy
         .get("/")
@@ -33,13 +37,15 @@ async fn crash_a_worker(failure_policy: &str) -> (Envoy, Service, Connection) {
     service.release_path("/doomed");
     in_flight.wait_for_answers(LIMIT).await;
 
-    let waiters: Batch = envoy.get("/").on(&survivor).hold().times(LIMIT + 2);
+    let waiters = envoy.get("/").on(&survivor).hold().times(LIMIT + 2);
     service.wait_for_held(LIMIT).await;
     envoy.wait_for_queued(2).await;
     service.stop_holding();
     assert_eq!(waiters.tally().await, [(200, LIMIT + 2)]);
     assert_eq!(service.peak(), LIMIT);
     assert_eq!(envoy.get("/once").on(&survivor).await.status, 429);
+    // Only the crashed filter could have answered it, so Envoy's idle timeout must.
+    assert_eq!(stranded.await.status, 504);
     envoy.wait_until_idle().await;
     (envoy, service, victim)
 }

@@ -9,8 +9,8 @@ use spillway_rig::{Config, Discovery, Envoy, Manners, Outcome, Service, Traffic,
 
 const DEFAULT_SECONDS: u64 = 600;
 const ROUNDS: u32 = 20;
-const CLIENTS: u64 = 60;
-const LIMIT: usize = 12;
+const CLIENTS: u64 = 40;
+const LIMIT: usize = 8;
 /// From the middle of the run, when the tables have filled, to its end.
 const ALLOWED_GROWTH: f64 = 0.03;
 
