@@ -1,5 +1,6 @@
 //! Policies for unit tests.
 
+use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 use serde_json::Value;
 
 use super::{Policy, PolicyError};
@@ -14,4 +15,14 @@ pub fn try_policy(yaml: &str) -> Result<Policy, PolicyError> {
 
 pub fn policy(yaml: &str) -> Policy {
     try_policy(yaml).unwrap_or_else(|error| panic!("{error}, in {yaml}"))
+}
+
+/// The same cases on every run.
+pub fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }

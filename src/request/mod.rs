@@ -10,6 +10,8 @@ mod metadata;
 pub mod path;
 mod pattern;
 mod rules;
+#[cfg(test)]
+mod tests;
 
 pub use attributes::{Attributes, FixedAttributes};
 pub use caller::Caller;
@@ -38,7 +40,7 @@ pub struct Request<'a> {
     attributes: &'a dyn Attributes,
     identity: &'a Identity,
     raw_path: OnceCell<&'a [u8]>,
-    path: OnceCell<Cow<'a, [u8]>>,
+    path: OnceCell<path::Normal<'a>>,
     host: OnceCell<Cow<'a, [u8]>>,
     upstream: OnceCell<Option<String>>,
     route: OnceCell<Option<Vec<u8>>>,

@@ -1,8 +1,28 @@
 //! One spelling for the many that lead a service to the same handler.
 
 use std::borrow::Cow;
+use std::ops::Deref;
 
 use percent_encoding::percent_decode;
+use smallvec::SmallVec;
+
+/// A normalised path. gRPC's have capitals, so respelling is usual and should not allocate.
+#[derive(Debug)]
+pub enum Normal<'a> {
+    AsGiven(&'a [u8]),
+    Respelled(SmallVec<[u8; 128]>),
+}
+
+impl Deref for Normal<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::AsGiven(path) => path,
+            Self::Respelled(path) => path,
+        }
+    }
+}
 
 pub fn without_query(target: &[u8]) -> &[u8] {
     target
@@ -14,12 +34,12 @@ pub fn without_query(target: &[u8]) -> &[u8] {
 /// Decodes the path, puts it in lower case, and drops dot segments and doubled or trailing slashes.
 ///
 /// As some servers do, it also takes `\` for `/` and ignores a segment's `;parameters`.
-pub fn normalise(raw: &[u8]) -> Cow<'_, [u8]> {
+pub fn normalise(raw: &[u8]) -> Normal<'_> {
     if is_normal(raw) {
-        return Cow::Borrowed(raw);
+        return Normal::AsGiven(raw);
     }
     let decoded = Cow::from(percent_decode(raw));
-    let mut path = Vec::with_capacity(decoded.len() + 1);
+    let mut path = SmallVec::with_capacity(decoded.len() + 1);
     for segment in decoded.split(|byte| matches!(byte, b'/' | b'\\')) {
         match segment
             .split(|&byte| byte == b';')
@@ -37,7 +57,7 @@ pub fn normalise(raw: &[u8]) -> Cow<'_, [u8]> {
     if path.is_empty() {
         path.push(b'/');
     }
-    Cow::Owned(path)
+    Normal::Respelled(path)
 }
 
 fn is_normal(path: &[u8]) -> bool {

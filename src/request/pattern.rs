@@ -122,7 +122,7 @@ impl PathPatterns {
 }
 
 fn normal_spelling(written: &str) -> Vec<u8> {
-    path::normalise(written.as_bytes()).into_owned()
+    path::normalise(written.as_bytes()).to_vec()
 }
 
 fn raw_spelling(written: &str) -> Vec<u8> {

@@ -4,6 +4,7 @@ mod examples;
 mod faults;
 mod flow_control;
 mod harness;
+mod identity;
 mod passing;
 mod pools;
 mod queue;

@@ -60,7 +60,7 @@ fn admin_path(written: &str) -> Result<String> {
     let trimmed = written.trim_end_matches('/');
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte);
     let lower = trimmed.to_ascii_lowercase();
-    if lower.bytes().all(is_plain) && path::normalise(lower.as_bytes()) == lower.as_bytes() {
+    if lower.bytes().all(is_plain) && *path::normalise(lower.as_bytes()) == *lower.as_bytes() {
         return Ok(lower);
     }
     Err(PolicyError::found(

@@ -54,11 +54,17 @@ fn struct_in(bytes: &[u8]) -> Option<Message<'_>> {
     if !matches!(bytes, [0x0a | 0x12, ..]) || !message.is_well_formed() {
         return None;
     }
-    let is_type_url = |field: &[u8]| field.iter().all(u8::is_ascii_graphic);
+    let is_type_url = |field: &[u8]| {
+        field.contains(&b'/')
+            && field
+                .iter()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"/.:_-".contains(byte))
+    };
     if message.field(1).all(is_type_url) {
         Some(Message(message.field(2).next().unwrap_or_default()))
     } else {
-        Some(message)
+        let begins_with_key = |entry: &[u8]| entry.starts_with(&[0x0a]);
+        message.field(1).all(begins_with_key).then_some(message)
     }
 }
 

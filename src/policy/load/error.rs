@@ -90,6 +90,10 @@ impl serde::de::Error for PolicyError {
     }
 
     fn unknown_field(field: &str, known: &'static [&'static str]) -> Self {
+        if field == "<<" {
+            return Self::new("Envoy does not resolve YAML's merge key; write the fields out")
+                .at(field);
+        }
         Self::unknown("field", field, known).at(field)
     }
 

@@ -72,7 +72,12 @@ impl TryFrom<Value> for Bytes {
 /// Reads `250ms`, `0.25s` or `1m30s`, up to a year.
 pub fn parse_duration(text: &str) -> Option<Micros> {
     // To humantime `1M` is a month, and to most people a minute.
-    if text.contains('M') {
+    let is_ambiguous = text.contains('M');
+    // It also panics if the parts add up to 2^64 seconds, which a few short numbers cannot reach.
+    let mut numbers =
+        text.split(|letter: char| !letter.is_ascii_digit() && !letter.is_whitespace());
+    let is_huge = text.len() > 40 || numbers.any(|digits| digits.trim().len() > 10);
+    if is_ambiguous || is_huge {
         return None;
     }
     let micros = humantime::parse_duration(text.trim()).ok()?.as_micros();

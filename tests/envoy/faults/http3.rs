@@ -1,17 +1,13 @@
 //! HTTP/3 for the filter's Envoy. A second Envoy is the client, and passes on hang-ups as resets.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
-use spillway_rig::{Config, Envoy, run};
+use spillway_rig::{Config, Envoy, self_signed};
 
 const QUIC: &str = "type.googleapis.com/envoy.extensions.transport_sockets.quic.v3";
 
 /// A self-signed certificate and its key, as one PEM text.
 pub fn identity() -> String {
-    let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout - \
-                     -subj /CN=localhost -addext subjectAltName=DNS:localhost";
-    run(Command::new("openssl").args(arguments.split_whitespace())).unwrap()
+    self_signed("localhost", "DNS:localhost")
 }
 
 /// Adds a QUIC listener with the same filters, on the UDP port of the same number.

@@ -4,6 +4,7 @@
 //! stops when it is dropped. Methods panic when the rig itself fails, which fails the test; those
 //! named `try_` return the error.
 
+mod certificate;
 mod client;
 mod compose;
 mod config;
@@ -20,6 +21,7 @@ mod wait;
 
 use std::path::{Path, PathBuf};
 
+pub use certificate::self_signed;
 pub use client::{Batch, Call, Client, Connection, Pending, Protocol, Reply, Stream};
 pub use compose::Compose;
 pub use config::{Config, Discovery, yaml};

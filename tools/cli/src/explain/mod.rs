@@ -58,12 +58,17 @@ impl Explanation<'_> {
         self.say("path", request.path().escape_ascii().to_string());
         if let Some(admin) = &policy.admin
             && path::is_under(request.path(), admin.path.as_bytes())
-            && admin
+        {
+            let is_allowed = admin
                 .allowed
                 .as_ref()
-                .is_none_or(|allowed| allowed.holds(request))
-        {
-            return self.say("admin", "answered by the filter");
+                .is_none_or(|allowed| allowed.holds(request));
+            let answer = if is_allowed {
+                "answered by the filter"
+            } else {
+                "404, since admin.match does not hold"
+            };
+            return self.say("admin", answer);
         }
         if policy.exempt.first(request).is_some() {
             return self.say("exempt", "passes without a token or a slot");

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_saphyr::MergeKeyPolicy;
+use serde_saphyr::{MergeKeyPolicy, UserMessageFormatter};
 use spillway::policy::Policy;
 
 use find::{Config, Found};
@@ -65,9 +65,12 @@ impl PolicyFile {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         let name = path.display().to_string();
         let bytes = read_bytes(path).with_context(|| name.clone())?;
-        let documents = documents(&bytes).map_err(|fault| match fault.location() {
-            Some(location) => anyhow!("{name}:{}: {fault}", location.line()),
-            None => anyhow!("{name}: {fault}"),
+        let documents = documents(&bytes).map_err(|fault| {
+            let line = fault.location().map_or(1, |location| location.line());
+            anyhow!(
+                "{name}:{line}: bad YAML: {}",
+                fault.render_with_formatter(&UserMessageFormatter)
+            )
         })?;
         let mut plugins: Vec<_> = documents.iter().flat_map(find::plugins).collect();
         if documents.is_empty() {

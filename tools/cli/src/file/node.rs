@@ -8,8 +8,10 @@ use serde_json::Value;
 use serde_saphyr::{MergeKeyPolicy, Spanned};
 use spillway::policy::Step;
 
-/// Room for a large proxy's whole configuration, and a quick end to aliases that multiply.
+/// Room for a large proxy's whole configuration.
 const MAX_NODES: usize = 2_000_000;
+/// Brings a quick end to aliases that multiply.
+const MAX_ALIASED_NODES: usize = 200_000;
 
 #[derive(Clone)]
 pub struct Node {
@@ -37,6 +39,7 @@ impl Node {
             with_snippet: false,
             leading_zero_numbers_as_strings: true,
             non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
+            alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_NODES },
             budget: serde_saphyr::budget! {
                 max_nodes: MAX_NODES,
                 max_events: 2 * MAX_NODES,
