@@ -3,6 +3,7 @@
 mod check;
 mod explain;
 mod file;
+mod simulate;
 mod table;
 mod token;
 
@@ -20,6 +21,8 @@ enum Command {
     Check(check::Args),
     /// Show the caller, class, pool and rules that a request would get
     Explain(explain::Args),
+    /// Show what a policy would do under a load, beside no protection
+    Simulate(simulate::Args),
     /// Print the policy's JSON Schema, for editors
     Schema,
     /// Make an admin token, and the hash that goes into the policy
@@ -31,6 +34,7 @@ impl Command {
         match self {
             Self::Check(args) => args.run(out),
             Self::Explain(args) => args.run(out),
+            Self::Simulate(args) => args.run(out),
             Self::Schema => Ok(writeln!(out, "{:#}", Policy::json_schema())?),
             Self::Token(args) => args.run(out),
         }

@@ -4,6 +4,7 @@ mod check;
 mod documented;
 mod explain;
 mod schema;
+mod simulate;
 mod token;
 
 use std::io::Write;

@@ -1,0 +1,62 @@
+//! `spillway simulate`.
+
+mod bounds;
+mod flags;
+mod report;
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow};
+use serde_saphyr::UserMessageFormatter;
+use spillway::policy::Policy;
+use spillway_sim::{Scenario, Simulation};
+
+use crate::file::OnePolicy;
+use flags::Flags;
+use report::Comparison;
+
+/// Counts requests and changes nothing.
+const NO_PROTECTION: &[u8] = br#"{"concurrency": {"algorithm": "none"}, "brownout": false}"#;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    policy: OnePolicy,
+    /// Also draw the run, as an SVG file
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
+    /// A YAML or JSON file that describes services, loads and faults, in place of the flags below
+    #[arg(long, value_name = "FILE", conflicts_with = "Flags")]
+    scenario: Option<PathBuf>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl Args {
+    pub fn run(self, out: &mut dyn Write) -> anyhow::Result<()> {
+        let policy = self.policy.load()?;
+        let scenario = match &self.scenario {
+            Some(path) => read_scenario(path).with_context(|| path.display().to_string())?,
+            None => self.flags.scenario(&policy)?,
+        };
+        bounds::check(&scenario)?;
+        let comparison = Comparison {
+            without: Simulation::new(&scenario, Policy::from_plugin_config(NO_PROTECTION)?)
+                .finish(),
+            with: Simulation::new(&scenario, policy).finish(),
+            scenario,
+        };
+        comparison.write(out)?;
+        if let Some(path) = self.plot {
+            fs::write(&path, comparison.svg()).with_context(|| path.display().to_string())?;
+        }
+        Ok(())
+    }
+}
+
+fn read_scenario(path: &Path) -> anyhow::Result<Scenario> {
+    serde_saphyr::from_reader(fs::File::open(path)?)
+        .map_err(|fault| anyhow!(fault.render_with_formatter(&UserMessageFormatter)))
+}
