@@ -40,7 +40,7 @@ impl World {
     }
 
     pub fn namespace() -> Namespace {
-        Namespace::new("test", "inbound")
+        Namespace::new("test")
     }
 
     pub fn log(&self) -> Vec<&str> {

@@ -2,12 +2,16 @@
 
 use super::Worker;
 use super::pool::Pool;
-use crate::time::{MILLISECOND, Micros};
+use crate::store::BEAT_INTERVAL;
+use crate::time::{MILLISECOND, Micros, SECOND};
 use crate::{Effect, Turn};
 
 /// The tick while requests come and go. It is also the precision of queue timeouts.
 const BUSY_TICK: Micros = 20 * MILLISECOND;
+/// The tick of the leader, and of a worker with requests that only stay.
 pub const IDLE_TICK: Micros = 100 * MILLISECOND;
+/// A worker ticks only to stay on the roster once it has had no request for this long.
+const DOZE_AFTER: Micros = 2 * SECOND;
 
 /// The host's one repeating timer.
 pub struct Ticker {
@@ -95,12 +99,23 @@ impl Worker {
         // The last wake may have gone to a worker that took the seat during a stall.
         self.is_wake_coming = false;
         self.wake_for_outbox(turn);
-        let pace = if is_busy { BUSY_TICK } else { IDLE_TICK };
+        let pace = if is_busy {
+            BUSY_TICK
+        } else {
+            self.idle_pace(turn.now)
+        };
         let delay = self
             .holds
             .first()
             .map_or(pace, |(until, _)| pace.min(until.saturating_sub(turn.now)));
         self.ticker.after_tick(turn, delay);
+    }
+
+    fn idle_pace(&mut self, now: Micros) -> Micros {
+        let may_doze = !self.roster.is_leader()
+            && self.roster.quiet_for(now) > DOZE_AFTER
+            && self.pools.iter_mut().all(|pool| pool.is_asleep());
+        if may_doze { BEAT_INTERVAL } else { IDLE_TICK }
     }
 
     /// Reads again what other workers may have changed.

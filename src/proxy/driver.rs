@@ -41,7 +41,7 @@ pub struct Driver {
 impl Driver {
     pub fn new(policy: Policy) -> Self {
         let name = policy.name.clone().unwrap_or_else(plugin_name);
-        let namespace = Namespace::new(&name, direction());
+        let namespace = Namespace::new(&name);
         let configured_at = host::monotonic_time();
         Self {
             metrics: Metrics::new(name.clone(), policy.telemetry.labels),
@@ -180,12 +180,4 @@ fn plugin_name() -> String {
     let name = abi::property(&["plugin_name"]).unwrap_or_default();
     let name = name.split(|&byte| byte == b'~').next().unwrap_or_default();
     String::from_utf8_lossy(name).into_owned()
-}
-
-fn direction() -> &'static str {
-    match abi::property(&["xds", "listener_direction"]).as_deref() {
-        Some([1, ..]) => "inbound",
-        Some([2, ..]) => "outbound",
-        _ => "unspecified",
-    }
 }

@@ -5,6 +5,7 @@ use std::hash::Hasher;
 use smallvec::SmallVec;
 
 use super::account::{Account, Charge};
+use super::direction::DirectionProbe;
 use super::set::Set;
 use super::table::{Keys, Table};
 use super::{Receipt, Throttle};
@@ -12,7 +13,7 @@ use crate::Turn;
 use crate::policy::{Mode, Policy, Quota, RateLimit};
 use crate::request::Request;
 use crate::store::{self, Namespace, Secret, Version};
-use crate::time::SECOND;
+use crate::time::{Micros, SECOND};
 
 const EVICTIONS: &str = "spillway_rate_table_evictions_total";
 const TABLE_FULL: &str = "spillway_rate_table_full_total";
@@ -23,6 +24,7 @@ pub struct Limiter {
     secret: Secret,
     keys: Keys,
     rules: Vec<Prepared>,
+    direction: DirectionProbe,
 }
 
 /// What need not be worked out for each request.
@@ -58,6 +60,7 @@ impl Limiter {
             secret,
             keys: Keys::new(namespace, policy.tracked_callers),
             rules: policy.rate_limits.iter().map(prepare).collect(),
+            direction: DirectionProbe::default(),
         }
     }
 
@@ -88,7 +91,7 @@ impl Limiter {
         let mut drafts = SmallVec::<[Draft; 1]>::new();
         let mut longest: Option<Throttle> = None;
         for (index, rule) in policy.rate_limits.matching(request) {
-            let Some(account) = self.account(index, rule, request) else {
+            let Some(account) = self.account(index, rule, request, turn.now) else {
                 continue;
             };
             match self.draft(turn, account) {
@@ -122,12 +125,18 @@ impl Limiter {
         }
     }
 
-    fn account(&self, index: usize, rule: &RateLimit, request: &Request) -> Option<Account> {
+    fn account(
+        &mut self,
+        index: usize,
+        rule: &RateLimit,
+        request: &Request,
+        now: Micros,
+    ) -> Option<Account> {
         let prepared = self.rules.get(index).filter(|rule| !rule.waived)?;
         let quota = rule.quota_for(request);
         // Without the cost, so that an override that only changes it draws on the same bucket.
         let mut hasher = self.secret.hasher();
-        hasher.write_u64(prepared.seed);
+        hasher.write_u64(prepared.seed ^ u64::from(self.direction.is_outbound(request, now)));
         hasher.write_u64(quota.period);
         hasher.write_u64(u64::from(quota.limit) << 32 | u64::from(quota.burst));
         for per in &rule.per {

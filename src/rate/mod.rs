@@ -5,6 +5,7 @@
 
 mod account;
 mod bucket;
+mod direction;
 mod limiter;
 mod set;
 mod table;

@@ -101,6 +101,15 @@ impl<'a> Request<'a> {
         self.upstream.get_or_init(read).as_deref()
     }
 
+    /// `None` if the listener has no `traffic_direction`.
+    pub fn is_outbound(&self) -> Option<bool> {
+        match self.attribute(&["xds", "listener_direction"])?.first()? {
+            1 => Some(false),
+            2 => Some(true),
+            _ => None,
+        }
+    }
+
     pub fn class(&self) -> Class {
         *self.class.get_or_init(|| {
             let identity = self.identity;

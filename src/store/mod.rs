@@ -7,7 +7,7 @@ mod table;
 mod tests;
 
 pub use memory::MemoryStore;
-pub use roster::{Member, Roster, SILENCE_LIMIT};
+pub use roster::{BEAT_INTERVAL, Member, Roster, SILENCE_LIMIT};
 pub use table::Table;
 
 use std::hash::Hasher;
@@ -49,14 +49,14 @@ pub fn update<T>(
     Err(Contended)
 }
 
-/// The keys of the filters that share state: those with one name and direction.
+/// The keys of the filters that share state: those with one name.
 #[derive(Clone, Debug)]
 pub struct Namespace(String);
 
 impl Namespace {
-    pub fn new(name: &str, direction: &str) -> Self {
+    pub fn new(name: &str) -> Self {
         // The length keeps a name with a slash in it from spelling another namespace's key.
-        Self(format!("spillway/{direction}/{}:{name}", name.len()))
+        Self(format!("spillway/{}:{name}", name.len()))
     }
 
     /// `kind` ends in the record's layout version, as in `gate.1`. Old and new code run side by

@@ -8,7 +8,7 @@ use crate::{Effect, Topic, Turn};
 
 /// A worker that has been silent for this long is dead, and what it held goes to the others.
 pub const SILENCE_LIMIT: Micros = 5 * SECOND;
-const BEAT_INTERVAL: Micros = 500 * MILLISECOND;
+pub const BEAT_INTERVAL: Micros = 500 * MILLISECOND;
 /// A policy is in use if its last request was within this span of the proxy's last request.
 const IN_USE_SPAN: Micros = 2 * SECOND;
 
@@ -101,15 +101,20 @@ impl Roster {
 
     /// Call at each request: the first one after a quiet spell may put this policy in charge.
     pub fn note_request(&mut self, turn: &mut Turn) {
-        let was_quiet = turn.now.saturating_sub(self.me.last_request) > BEAT_INTERVAL;
+        let was_quiet = self.quiet_for(turn.now) > BEAT_INTERVAL;
         self.me.last_request = turn.now;
         if was_quiet && !self.is_in_charge() {
             self.refresh(turn);
         }
     }
 
+    pub fn quiet_for(&self, now: Micros) -> Micros {
+        now.saturating_sub(self.me.last_request)
+    }
+
     pub fn is_beat_due(&self, now: Micros) -> bool {
-        now.saturating_sub(self.me.beat) >= BEAT_INTERVAL
+        // A timer that fires a little early must not skip a beat.
+        now.saturating_sub(self.me.beat) >= BEAT_INTERVAL * 9 / 10
     }
 
     pub fn refresh(&mut self, turn: &mut Turn) {

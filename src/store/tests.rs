@@ -10,7 +10,7 @@ const NEW: u64 = 2;
 
 fn join(world: &mut World, policy: u64) -> Roster {
     world.now += 1;
-    let (namespace, now) = (Namespace::new("shop", "inbound"), world.now);
+    let (namespace, now) = (Namespace::new("shop"), world.now);
     Roster::join(&mut world.turn(), &namespace, policy, now).unwrap()
 }
 

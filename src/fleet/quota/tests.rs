@@ -25,7 +25,7 @@ struct Proxy {
 }
 
 fn namespace() -> Namespace {
-    Namespace::new("shop", "in")
+    Namespace::new("shop")
 }
 
 fn answered(body: impl Into<Vec<u8>>) -> CallReply {

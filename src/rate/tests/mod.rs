@@ -32,7 +32,7 @@ pub struct Guard {
 impl Guard {
     pub fn new(yaml: &str) -> Self {
         let policy = policy(&format!("caller: [{{header: x-caller}}]\n{yaml}"));
-        let limiter = Limiter::new(&Namespace::new("shop", "in"), Secret([1, 2]), &policy);
+        let limiter = Limiter::new(&Namespace::new("shop"), Secret([1, 2]), &policy);
         Self { policy, limiter }
     }
 

@@ -160,7 +160,7 @@ impl Proxy {
             effects: &mut effects,
         };
         let worker = vm.worker.get_or_insert_with(|| {
-            let namespace = Namespace::new("simulated", "inbound");
+            let namespace = Namespace::new("simulated");
             Worker::join(&mut turn, Rc::clone(&self.policy), namespace, BOOT)
                 .expect("too few threads race for one to lose every time")
         });
