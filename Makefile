@@ -13,11 +13,13 @@ all: dist/spillway.wasm
 
 # Asking for the cdylib alone is what lets Cargo apply link-time optimisation.
 BUILD_MODULE := cargo rustc --package spillway --lib --crate-type cdylib --profile wasm --target $(WASM)
+# The linker otherwise pads every call to five bytes, which is 5% of the module.
+LINK := -- -C link-arg=--compress-relocations
 PACKAGE := cargo run --quiet --package spillway-package --
 
 dist/spillway.wasm:
 	@tools/setup wasm
-	$(BUILD_MODULE)
+	$(BUILD_MODULE) $(LINK)
 	@mkdir -p dist
 	$(PACKAGE) module $(TARGET_DIR)/$(WASM)/wasm/spillway.wasm $@
 
