@@ -1,5 +1,7 @@
 //! Each pool has its own slots and queue.
 
+use std::time::Duration;
+
 use serde_json::json;
 use spillway_rig::{Batch, Config, Protocol, Service, eventually};
 
@@ -27,6 +29,29 @@ async fn a_stuck_upstream_costs_its_neighbour_nothing() {
     stuck.stop_holding();
     assert_eq!(backlog.tally().await, [(200, 25)]);
     assert_eq!(stuck.peak(), 5);
+}
+
+#[tokio::test]
+async fn an_empty_policy_sheds_for_a_hung_upstream_and_not_for_its_neighbour() {
+    let hung = Service::start();
+    let config = Config::new("").cluster("hung", hung.port());
+    let (envoy, _healthy) = start_with(config.route_to("/hung", "hung")).await;
+    let quick = envoy.get("/hung").work(Duration::from_millis(5));
+    for _ in 0..50 {
+        assert_eq!(quick.clone().await.status, 200);
+    }
+
+    let mut backlog = Batch::default();
+    eventually("the hung upstream's requests to be shed", async || {
+        backlog.0.extend(quick.clone().hold().times(5).0);
+        let neighbour = envoy.get("/").await;
+        assert_eq!(
+            (neighbour.status, neighbour.header("x-brownout")),
+            (200, None)
+        );
+        backlog.answered() >= 20
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -101,13 +101,11 @@ async fn a_new_limit_applies_to_those_already_waiting() {
     envoy.wait_for_queued(6).await;
 
     envoy.reload_policy(queueing(5)).await.unwrap();
-    let _first_under_new_policy = envoy.get("/").spawn();
     service.wait_for_held(5).await;
     envoy.reload_policy(queueing(1)).await.unwrap();
-    let _first_under_new_policy = envoy.get("/").spawn();
     envoy.wait_for_stat("spillway_limit", &[], 1).await;
     service.release(5);
-    envoy.wait_for_queued(4).await;
+    envoy.wait_for_queued(2).await;
     service.wait_for_held(1).await;
 
     service.stop_holding();

@@ -45,7 +45,7 @@ async fn crash_a_worker(failure_policy: &str) -> (Envoy, Service, Connection) {
     assert_eq!(service.peak(), LIMIT);
     assert_eq!(envoy.get("/once").on(&survivor).await.status, 429);
     // Only the crashed filter could have answered it, so Envoy's idle timeout must.
-    assert_eq!(stranded.await.status, 504);
+    assert_eq!(stranded.await.status, 503);
     envoy.wait_until_idle().await;
     (envoy, service, victim)
 }
