@@ -28,21 +28,17 @@ impl Worker {
     /// The marks that the request came with and may not keep. Remove them before
     /// [`Self::on_request`], since they could otherwise choose its route or its rules.
     pub fn untrusted_marks(&self, request: &Request) -> Vec<&'static str> {
-        let mut marks = Vec::from_iter(
-            [BROWNOUT, FEATURE_DISABLED]
-                .into_iter()
-                .filter(|mark| request.header(mark).is_some()),
-        );
-        if !marks.is_empty()
-            && self
-                .policy
+        let marks = [BROWNOUT, FEATURE_DISABLED].into_iter();
+        let present = marks.filter(|mark| request.header(mark).is_some());
+        let is_trusted = || {
+            self.policy
                 .trust_marks
                 .as_ref()
                 .is_some_and(|trusted| trusted.holds(request))
-        {
-            marks.clear();
-        }
-        marks
+        };
+        present
+            .filter(|_| self.policy.mode == Mode::Enforce && !is_trusted())
+            .collect()
     }
 
     pub fn on_request(&mut self, turn: &mut Turn, id: RequestId, request: &Request) -> Decision {
@@ -68,7 +64,7 @@ impl Worker {
         &mut self,
         turn: &mut Turn,
         id: RequestId,
-        passage: Passage,
+        passage: Box<Passage>,
     ) -> Decision {
         match passage.stage {
             Stage::Held { waiter, .. } => {
@@ -101,7 +97,7 @@ impl Worker {
 
     fn judge(&mut self, turn: &mut Turn, id: RequestId, request: &Request) -> Decision {
         let policy = Rc::clone(&self.policy);
-        let mut passage = arrive(&policy, request, turn.now);
+        let mut passage = Box::new(arrive(&policy, request, turn.now));
         if policy.exempt.first(request).is_some() {
             let log_fields = self.report(turn, &passage, "exempt", NONE);
             return Decision {
@@ -173,7 +169,7 @@ impl Worker {
         &mut self,
         turn: &mut Turn,
         id: RequestId,
-        mut passage: Passage,
+        mut passage: Box<Passage>,
         waiter: impl Fn() -> Waiter,
     ) -> Decision {
         let Some(index) = passage.pool else {

@@ -34,7 +34,7 @@ impl Worker {
         &mut self,
         turn: &mut Turn,
         id: RequestId,
-        mut passage: Passage,
+        mut passage: Box<Passage>,
     ) -> Decision {
         let view = passage
             .pool
@@ -74,7 +74,7 @@ impl Worker {
         }
     }
 
-    pub(super) fn pause(&mut self, turn: &Turn, id: RequestId, passage: Passage) -> Decision {
+    pub(super) fn pause(&mut self, turn: &Turn, id: RequestId, passage: Box<Passage>) -> Decision {
         // Envoy writes its access log before it says that a client has left, so say so up front.
         let log_fields = log_fields(turn, &passage, "abandoned", NONE);
         self.passages.insert(id, passage);
@@ -88,7 +88,7 @@ impl Worker {
     pub(super) fn shed(
         &mut self,
         turn: &mut Turn,
-        passage: Passage,
+        passage: Box<Passage>,
         reason: ShedReason,
     ) -> Decision {
         if let Some(pool) = passage.pool.and_then(|index| self.pools.get_mut(index)) {
@@ -108,7 +108,7 @@ impl Worker {
     pub(super) fn refuse(
         &mut self,
         turn: &mut Turn,
-        passage: Passage,
+        passage: Box<Passage>,
         refusal: Refusal,
         rule: &str,
     ) -> Decision {
@@ -119,7 +119,7 @@ impl Worker {
         };
         let log_fields = self.report(turn, &passage, outcome, rule);
         let reply = reply::refuse(&self.policy, refusal, passage.asker, turn.rng);
-        self.give_back(turn, passage);
+        self.give_back(turn, *passage);
         Decision {
             action: Action::Reply(reply),
             log_fields,

@@ -3,6 +3,7 @@
 use super::Worker;
 use super::decision::NONE;
 use super::passage::{Passage, Slot, Stage};
+use super::status::{ResponseHead, grpc_ending};
 use crate::control::Ending;
 use crate::policy::Release;
 use crate::reply::{self, HeaderEdit};
@@ -11,11 +12,6 @@ use crate::{RequestId, Turn};
 
 /// How long a response may stream before `Release::Soon` takes its slot back.
 const STREAM_GRACE: Micros = SECOND;
-
-/// A response's headers or trailers. Each read is a host call.
-pub trait ResponseHead {
-    fn header(&self, name: &str) -> Option<Vec<u8>>;
-}
 
 impl Worker {
     pub fn on_response(
@@ -35,18 +31,17 @@ impl Worker {
         self.signals
             .hear(&self.policy, turn.now, &|name| head.header(name));
         let edits = reply::response_edits(&self.policy, &passage.receipt, marks, turn.rng);
-        if let Some(slot) = slot {
+        let pool = passage.pool.and_then(|index| self.pools.get_mut(index));
+        if let Some((slot, pool)) = slot.as_mut().zip(pool) {
             let grpc_ending = passage.asker.is_grpc.then(|| grpc_ending(head)).flatten();
-            slot.ending = match grpc_ending.unwrap_or_else(|| http_ending(head)) {
+            slot.ending = match grpc_ending.unwrap_or_else(|| pool.statuses.ending(head, turn.now))
+            {
                 Ending::Served if passage.is_upgrade => Ending::Ignored,
                 ending => ending,
             };
             slot.responded_at = Some(turn.now);
-            let pool = passage.pool.and_then(|index| self.pools.get(index));
-            match pool
-                .filter(|_| !passage.is_upgrade)
-                .map_or(Release::Headers, |pool| pool.policy.release)
-            {
+            match pool.policy.release {
+                _ if passage.is_upgrade => self.release_early(turn, id),
                 Release::Headers => self.release_early(turn, id),
                 Release::Soon => self.releases.push_back((turn.now + STREAM_GRACE, id)),
                 Release::End => {}
@@ -83,7 +78,7 @@ impl Worker {
                 self.release(turn, pool, slot, passage.counted_as);
             }
         } else {
-            self.abandon(turn, id, passage);
+            self.abandon(turn, id, *passage);
         }
     }
 
@@ -138,31 +133,4 @@ impl Worker {
         self.count(turn, &passage, "abandoned", NONE);
         self.give_back(turn, passage);
     }
-}
-
-fn number(head: &dyn ResponseHead, name: &str) -> Option<u32> {
-    str::from_utf8(&head.header(name)?).ok()?.parse().ok()
-}
-
-fn http_ending(head: &dyn ResponseHead) -> Ending {
-    match number(head, ":status") {
-        Some(429 | 503) => Ending::Overloaded,
-        Some(504) => Ending::TimedOut,
-        Some(400..500) => Ending::Rejected,
-        Some(500..) => Ending::Failed,
-        _ => Ending::Served,
-    }
-}
-
-fn grpc_ending(head: &dyn ResponseHead) -> Option<Ending> {
-    Some(match number(head, "grpc-status")? {
-        0 => Ending::Served,
-        // Deadline exceeded.
-        4 => Ending::TimedOut,
-        // Resource exhausted, unavailable.
-        8 | 14 => Ending::Overloaded,
-        // Unknown, internal, data loss.
-        2 | 13 | 15 => Ending::Failed,
-        _ => Ending::Rejected,
-    })
 }

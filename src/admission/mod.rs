@@ -9,10 +9,11 @@ mod passage;
 mod pool;
 mod pools;
 mod rates;
+mod status;
 mod tick;
 
 pub use decision::{Action, Decision};
-pub use ending::ResponseHead;
+pub use status::ResponseHead;
 pub use tick::IDLE_TICK;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -47,7 +48,8 @@ pub struct Worker {
     tally: Option<Tally>,
     pools: Pools,
     callers: CallerCounts,
-    passages: HashMap<RequestId, Passage>,
+    /// Boxed, because V8 calls out of the module to move anything so large.
+    passages: HashMap<RequestId, Box<Passage>>,
     /// Requests that a leaky bucket holds, by when they may go on.
     holds: BTreeSet<(Micros, RequestId)>,
     /// Responses that have begun, in the order in which their slots are due back.

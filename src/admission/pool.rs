@@ -2,6 +2,7 @@
 
 use bytemuck::Zeroable;
 
+use super::status::StatusSampler;
 use crate::control::{Controller, Health, Meter, Occupancy, Setting};
 use crate::degrade::{self, PoolView, Readings};
 use crate::gate::{Gate, Offer, Terms};
@@ -19,6 +20,7 @@ pub struct Pool {
     pub name: String,
     pub policy: policy::Pool,
     pub gate: Gate,
+    pub statuses: StatusSampler,
     meter: Meter,
     controller_key: String,
     /// The fingerprint of the whole policy.
@@ -48,6 +50,7 @@ impl Pool {
         };
         Self {
             gate: Gate::new(namespace.key("gate.1", &name), Topic::Pool(index), me),
+            statuses: StatusSampler::default(),
             meter: Meter::default(),
             controller_key: namespace.key(controller, &name),
             fingerprint: whole.fingerprint,

@@ -46,7 +46,7 @@ impl Worker {
     pub(super) fn throttle(
         &mut self,
         turn: &mut Turn,
-        passage: Passage,
+        passage: Box<Passage>,
         throttle: Throttle,
     ) -> Decision {
         let policy = Rc::clone(&self.policy);

@@ -1,6 +1,6 @@
 //! Stats gather in the worker and go to the host on its tick, off the path of requests.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
@@ -82,7 +82,12 @@ impl Stats {
         labels: Labels,
         empty: Pending,
     ) -> Option<&mut Pending> {
-        let hash = self.hasher.hash_one((name, labels));
+        let mut hasher = self.hasher.build_hasher();
+        name.hash(&mut hasher);
+        for (_, value) in labels {
+            value.hash(&mut hasher);
+        }
+        let hash = hasher.finish();
         let known = self.index.find(hash, |(other, _)| *other == hash);
         let index = known.map(|(_, index)| *index).unwrap_or_else(|| {
             let index = self.series.len();
