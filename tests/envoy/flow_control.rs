@@ -5,20 +5,14 @@ use std::time::Duration;
 use serde_json::json;
 use spillway_rig::{Batch, Config, Envoy, Pending, Protocol, Service, eventually};
 
-use crate::support::{queueing, shipped_manager};
+use crate::support::{queueing, shipped_manager, start_with_http2};
 
 const MIB: usize = 1 << 20;
 
 /// An Envoy whose only slot is taken.
 async fn busy_envoy() -> (Envoy, Service, Pending) {
     let windows = json!({"http2_protocol_options": shipped_manager()["http2_protocol_options"]});
-    let service = Service::start();
-    let config = Config::new(queueing(1)).patch_manager(windows);
-    let envoy = config
-        .upstream(service.port())
-        .http2_to("service")
-        .start()
-        .await;
+    let (envoy, service) = start_with_http2(Config::new(queueing(1)).patch_manager(windows)).await;
     let running = envoy.get("/running").hold().spawn();
     service.wait_for_held(1).await;
     (envoy, service, running)

@@ -1,8 +1,8 @@
 //! What the other tests take for granted about the rig.
 
-use spillway_rig::{Config, Discovery, Protocol, Rejected, Service};
+use spillway_rig::{Config, Discovery, Protocol, Rejected};
 
-use crate::support::{start, start_with};
+use crate::support::{start, start_with, start_with_http2};
 
 #[tokio::test]
 async fn calls_made_in_turn_reach_every_worker() {
@@ -44,9 +44,7 @@ async fn the_service_holds_requests_until_they_are_released_or_their_clients_lea
 
 #[tokio::test]
 async fn the_service_speaks_grpc() {
-    let service = Service::start();
-    let config = Config::without_filter().upstream(service.port());
-    let envoy = config.http2_to("service").start().await;
+    let (envoy, _service) = start_with_http2(Config::without_filter()).await;
     let reply = envoy.grpc("/shop.Cart/Add").reply_status(5).await;
     assert_eq!(reply.grpc_status(), Some(5));
 }

@@ -1,18 +1,16 @@
 //! Requests that the filter leaves alone: exempt ones, observed ones, and trusted marks.
 
 use serde_json::json;
-use spillway_rig::{Config, Service};
+use spillway_rig::Config;
 
-use crate::support::{expect_admitted, queueing, refusing, start};
+use crate::support::{expect_admitted, queueing, refusing, start, start_with_http2};
 
 #[tokio::test]
 async fn health_checks_pass_when_buckets_slots_and_queue_are_all_used_up() {
     let mut policy = queueing(1);
     policy["queue"]["size"] = json!(1);
     policy["rate_limits"] = json!([{"name": "all", "per": [], "limit": 2, "period": "1h"}]);
-    let service = Service::start();
-    let config = Config::new(policy).upstream(service.port());
-    let envoy = config.http2_to("service").start().await;
+    let (envoy, _service) = start_with_http2(Config::new(policy)).await;
     let _busy = envoy.get("/").hold().times(2);
     envoy.wait_for_queued(1).await;
 

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use serde_json::json;
-use spillway_rig::{Config, Protocol, Service, Stream, eventually_eq};
+use spillway_rig::{Config, Protocol, Stream, eventually_eq};
 
-use crate::support::{expect_admitted, expect_free_slots, queueing, refusing, start};
+use crate::support::{
+    expect_admitted, expect_free_slots, queueing, refusing, start, start_with_http2,
+};
 
 #[tokio::test]
 async fn four_gpu_slots_serve_event_streams_four_at_a_time() {
@@ -65,9 +67,7 @@ async fn websockets_hold_no_slots_and_closing_them_frees_none() {
 
 #[tokio::test]
 async fn thousands_of_idle_streams_leave_an_empty_policy_serving() {
-    let service = Service::start();
-    let config = Config::new("").upstream(service.port());
-    let envoy = config.http2_to("service").start().await;
+    let (envoy, service) = start_with_http2(Config::new("")).await;
     let mut streams: Vec<Stream> = Vec::new();
     for _ in 0..6 {
         let connection = envoy.connect(Protocol::Http2).await;

@@ -15,6 +15,13 @@ pub async fn start_with(config: Config) -> (Envoy, Service) {
     (config.upstream(service.port()).start().await, service)
 }
 
+/// The same over HTTP/2 to the service, as gRPC needs.
+pub async fn start_with_http2(config: Config) -> (Envoy, Service) {
+    let service = Service::start();
+    let config = config.upstream(service.port()).http2_to("service");
+    (config.start().await, service)
+}
+
 /// A policy with a fixed limit, and a queue that no test fills or outwaits. It takes the class from
 /// `x-class` and the caller from `x-caller`.
 pub fn queueing(limit: usize) -> Value {

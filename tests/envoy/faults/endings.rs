@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use spillway_rig::{
-    Call, Client, Config, Envoy, Manners, Outcome, Protocol, Service, Traffic, eventually,
-    free_port,
+    Call, Config, Envoy, Manners, Outcome, Pending, Protocol, Service, Traffic, eventually,
+    free_port, self_signed,
 };
 
 use super::http3;
-use crate::support::{expect_free_slots, queueing, start};
+use crate::support::{expect_free_slots, queueing, start, start_with, start_with_http2};
 
 const LIMIT: usize = 4;
 /// One slot stays taken throughout, so that a second release would show as a slot too many.
@@ -18,11 +18,10 @@ const FREE: usize = LIMIT - 1;
 const CROWD: usize = 2 * LIMIT;
 
 /// All routes share one pool, and each path leads to a way of ending.
-fn config(service: &Service) -> Config {
+fn config() -> Config {
     let mut policy = queueing(LIMIT);
     policy["pools"] = json!([{"name": "all", "match": {"path_prefix": "/"}}]);
     Config::new(policy)
-        .upstream(service.port())
         .cluster("down", free_port())
         .route_to("/down", "down")
         .route("{match: {prefix: /timeout}, route: {cluster: service, timeout: 0.05s}}")
@@ -55,23 +54,26 @@ fn refuse(path: &str) -> Value {
 struct Bench<'a> {
     envoy: &'a Envoy,
     service: &'a Service,
-    /// Makes a request for a path, in the protocol under test.
     call: &'a dyn Fn(&str) -> Call,
+    _bystander: Pending,
 }
 
-impl Bench<'_> {
+impl<'a> Bench<'a> {
+    async fn new(envoy: &'a Envoy, service: &'a Service, call: &'a dyn Fn(&str) -> Call) -> Self {
+        let _bystander = envoy.get("/bystander").hold().spawn();
+        service.wait_for_held(1).await;
+        Self {
+            envoy,
+            service,
+            call,
+            _bystander,
+        }
+    }
+
     async fn expect_slots_back(&self, ending: &str) {
         eprintln!("checking the slots after: {ending}");
         self.service.wait_for_held(1).await;
         expect_free_slots(self.envoy, self.service, FREE).await;
-    }
-
-    async fn try_every_ending(&self) {
-        let _bystander = self.envoy.get("/bystander").hold().spawn();
-        self.service.wait_for_held(1).await;
-        self.replies().await;
-        self.broken_responses().await;
-        self.clients_that_leave().await;
     }
 
     async fn replies(&self) {
@@ -118,68 +120,47 @@ impl Bench<'_> {
     }
 }
 
-async fn try_every_ending(
-    config: impl Fn(&Service) -> Config,
-    call: impl Fn(&Client, &str) -> Call,
-) {
-    let service = &Service::start();
-    let envoy = &config(service).start().await;
-    let call = &|path: &str| call(envoy, path);
-    Bench {
-        envoy,
-        service,
-        call,
-    }
-    .try_every_ending()
-    .await;
+/// `call` makes a request for a path, in the protocol under test.
+async fn try_every_ending(envoy: &Envoy, service: &Service, call: &dyn Fn(&str) -> Call) {
+    let bench = Bench::new(envoy, service, call).await;
+    bench.replies().await;
+    bench.broken_responses().await;
+    bench.clients_that_leave().await;
 }
 
 #[tokio::test]
 async fn over_http1() {
-    try_every_ending(config, |client, path| client.post(path, "body")).await;
+    let (envoy, service) = start_with(config()).await;
+    try_every_ending(&envoy, &service, &|path| envoy.post(path, "body")).await;
 }
 
 #[tokio::test]
 async fn over_http2() {
-    try_every_ending(config, |client, path| {
-        client.post(path, "body").protocol(Protocol::Http2)
-    })
-    .await;
+    let (envoy, service) = start_with(config()).await;
+    let call = |path: &str| envoy.post(path, "body").protocol(Protocol::Http2);
+    try_every_ending(&envoy, &service, &call).await;
 }
 
 #[tokio::test]
 async fn over_grpc() {
-    try_every_ending(|service| config(service).http2_to("service"), Client::grpc).await;
+    let (envoy, service) = start_with_http2(config()).await;
+    try_every_ending(&envoy, &service, &|path| envoy.grpc(path)).await;
 }
 
 #[tokio::test]
 async fn over_http3() {
-    let (service, identity) = (&Service::start(), http3::identity());
-    let envoy = &http3::listen(config(service), &identity).start().await;
-    let client = &http3::gateway(envoy.port(), &identity).await;
-    let call = &|path: &str| client.post(path, "body");
-    Bench {
-        envoy,
-        service,
-        call,
-    }
-    .try_every_ending()
-    .await;
+    let identity = self_signed("localhost", "DNS:localhost");
+    let (envoy, service) = start_with(http3::listen(config(), &identity)).await;
+    let gateway = http3::gateway(envoy.port(), &identity).await;
+    try_every_ending(&envoy, &service, &|path| gateway.post(path, "body")).await;
     assert!(envoy.stat("http.ingress.downstream_rq_http3_total").await >= 80);
 }
 
 #[tokio::test]
 async fn over_websocket() {
-    let service = &Service::start();
-    let envoy = &config(service).start().await;
-    let call = &|path: &str| envoy.websocket(path);
-    let bench = Bench {
-        envoy,
-        service,
-        call,
-    };
-    let _bystander = envoy.get("/bystander").hold().spawn();
-    service.wait_for_held(1).await;
+    let (envoy, service) = start_with(config()).await;
+    let call = |path: &str| envoy.websocket(path);
+    let bench = Bench::new(&envoy, &service, &call).await;
     bench.replies().await;
 
     let handshakes = call("/leaving").hold().times(CROWD);

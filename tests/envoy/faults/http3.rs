@@ -1,14 +1,9 @@
 //! HTTP/3 for the filter's Envoy. A second Envoy is the client, and passes on hang-ups as resets.
 
 use serde_json::{Value, json};
-use spillway_rig::{Config, Envoy, self_signed};
+use spillway_rig::{Config, Envoy};
 
 const QUIC: &str = "type.googleapis.com/envoy.extensions.transport_sockets.quic.v3";
-
-/// A self-signed certificate and its key, as one PEM text.
-pub fn identity() -> String {
-    self_signed("localhost", "DNS:localhost")
-}
 
 /// Adds a QUIC listener with the same filters, on the UDP port of the same number.
 pub fn listen(config: Config, identity: &str) -> Config {

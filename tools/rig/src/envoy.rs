@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use tempfile::TempDir;
 
 use crate::config::{BOOTSTRAP_FILE, FILTER_NAME};
@@ -76,6 +76,17 @@ impl Envoy {
     /// Envoy's own only with [`Way::Binary`]; otherwise that of the Docker client.
     pub fn pid(&self) -> u32 {
         self.process.pid()
+    }
+
+    /// Resident memory in MiB, without the pages of its binary. Needs [`Way::Binary`] and Linux.
+    pub fn memory(&self) -> anyhow::Result<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid()))
+            .context("measuring memory needs Linux's /proc")?;
+        let field = status
+            .lines()
+            .find_map(|line| line.strip_prefix("RssAnon:"));
+        let kib = field.context("no RssAnon")?.trim_end_matches("kB").trim();
+        Ok(kib.parse::<f64>()? / 1024.0)
     }
 
     /// Envoy's working folder, where files that it writes under a bare name appear.

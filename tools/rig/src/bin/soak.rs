@@ -1,11 +1,10 @@
 //! Overloads one Envoy with rude clients and policy reloads, for ten minutes or for the number of
 //! seconds given. Fails if a request hangs, memory grows or a count does not return to zero.
 
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use spillway_rig::{Config, Discovery, Envoy, Manners, Outcome, Service, Traffic, Way, run};
+use spillway_rig::{Config, Discovery, Manners, Outcome, Service, Traffic, Way};
 
 const DEFAULT_SECONDS: u64 = 600;
 const ROUNDS: u32 = 20;
@@ -46,7 +45,7 @@ async fn main() -> Result<()> {
         let reloaded = envoy.reload_policy(policy(round)).await;
         ensure!(reloaded.is_ok(), "a reload failed:\n{}", envoy.log());
         tokio::time::sleep(Duration::from_secs(seconds) / ROUNDS).await;
-        let (served, resident) = (service.take_seen().len(), resident_mib(&envoy)?);
+        let (served, resident) = (service.take_seen().len(), envoy.memory()?);
         println!("{round:5} {served:8} {resident:13.1}");
         ensure!(served > 0, "nothing was served:\n{}", envoy.log());
         memory.push(resident);
@@ -66,9 +65,4 @@ async fn main() -> Result<()> {
     println!("memory in the second half: {:+.1}%", growth * 100.0);
     ensure!(growth <= ALLOWED_GROWTH, "memory is not flat");
     Ok(())
-}
-
-fn resident_mib(envoy: &Envoy) -> Result<f64> {
-    let kib = run(Command::new("ps").args(["-o", "rss=", "-p", &envoy.pid().to_string()]))?;
-    Ok(kib.trim().parse::<f64>()? / 1024.0)
 }
