@@ -83,8 +83,18 @@ impl Bench {
         process::cpu_time(self.proxy.envoy.pid())
     }
 
-    pub fn memory(&self) -> anyhow::Result<f64> {
-        process::memory(self.proxy.envoy.pid())
+    /// MiB that are resident, and MiB of Envoy's heap that are in use.
+    ///
+    /// Only the first has the VMs' own memory. Only the second shows growth into pages that were
+    /// freed after compiling the module.
+    pub async fn memory(&self) -> anyhow::Result<[f64; 2]> {
+        let heap = spillway_rig::yaml(self.proxy.envoy.admin().get("/memory").await.text());
+        let in_use: f64 = heap["allocated"]
+            .as_str()
+            .context("no heap size")?
+            .parse()?;
+        let resident = process::memory(self.proxy.envoy.pid())?;
+        Ok([resident, in_use / 1024.0 / 1024.0])
     }
 }
 

@@ -46,17 +46,17 @@ pub async fn memory(options: &Options) -> anyhow::Result<String> {
     row.workload.callers = u32::MAX;
     let mut bench = Bench::start(row).await?;
 
-    let at_start = bench.memory()?;
-    let mut table = Table::new(["Distinct callers", "Envoy's memory, MiB", "Growth, MiB"]);
+    let at_start = bench.memory().await?;
+    let mut table = Table::new(["Distinct callers", "Resident, MiB", "Heap in use, MiB"]);
     let mut seen = 0;
-    for callers in [0, 1000, 100_000, 500_000, 1_000_000] {
+    for callers in [1000, 100_000, 500_000, 1_000_000] {
         bench.send(callers - seen).await?;
         seen = callers;
-        let memory = bench.memory()?;
-        let [memory, growth] = [memory, memory - at_start].map(|mib| format!("{mib:.1}"));
-        table.push([callers.to_string(), memory, growth]);
+        let memory = bench.memory().await?.into_iter().zip(at_start);
+        let growth = memory.map(|(now, then)| format!("{:+.1}", now - then));
+        table.push([callers.to_string()].into_iter().chain(growth));
     }
-    Ok(format!("Memory, with two workers\n\n{table}"))
+    Ok(format!("Growth of Envoy, with two workers\n\n{table}"))
 }
 
 pub fn size(options: &Options) -> anyhow::Result<String> {

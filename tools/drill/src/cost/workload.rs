@@ -5,13 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::ensure;
-use http::StatusCode;
+use http::{StatusCode, Version};
 use http_body_util::BodyExt;
-use hyper_util::client::legacy::{Client, connect::HttpConnector};
-use hyper_util::rt::TokioExecutor;
 use tokio::task::JoinSet;
 
-use crate::load::{connector, get};
+use crate::load::{Pool, get, pool};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Workload {
@@ -33,7 +31,7 @@ impl Default for Workload {
         Self {
             connections: 16,
             streams: 1,
-            round: 3000,
+            round: 2000,
             callers: 10,
             paths: 1,
             status: StatusCode::OK,
@@ -45,15 +43,17 @@ impl Default for Workload {
 pub struct Driver {
     pub workload: Workload,
     proxy: SocketAddr,
-    connections: Vec<Client<HttpConnector, String>>,
+    connections: Vec<Pool>,
     sent: u32,
 }
 
 impl Driver {
     pub fn new(workload: Workload, proxy: SocketAddr) -> Self {
-        let mut builder = Client::builder(TokioExecutor::new());
-        builder.http2_only(workload.streams > 1);
-        let connections = (0..workload.connections).map(|_| builder.build(connector()));
+        let version = match workload.streams {
+            1 => Version::HTTP_11,
+            _ => Version::HTTP_2,
+        };
+        let connections = (0..workload.connections).map(|_| pool(version));
         Self {
             workload,
             proxy,
@@ -82,7 +82,7 @@ impl Driver {
 }
 
 async fn lane(
-    connection: Client<HttpConnector, String>,
+    connection: Pool,
     proxy: SocketAddr,
     workload: Workload,
     numbers: impl Iterator<Item = u32>,

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use http::{Request, StatusCode, header};
+use http::{Request, StatusCode, Version, header};
 use http_body_util::BodyExt;
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
@@ -40,16 +40,24 @@ pub fn get(proxy: SocketAddr, path: &str, class: &str, caller: u32) -> Request<S
         .expect("the path and class are valid in a request")
 }
 
-pub fn connector() -> HttpConnector {
+pub type Pool = legacy::Client<HttpConnector, String>;
+
+/// With HTTP/2, a pool has one connection to each address.
+pub fn pool(version: Version) -> Pool {
     let mut connector = HttpConnector::new();
     connector.set_nodelay(true);
-    connector
+    legacy::Client::builder(TokioExecutor::new())
+        .http2_only(version == Version::HTTP_2)
+        // Replies to requests that were given up may still be on their way.
+        .http2_max_concurrent_reset_streams(10_000)
+        .build(connector)
 }
 
-/// Speaks HTTP/1.1, and opens a connection whenever none is idle.
+/// Speaks HTTP/2. Over HTTP/1.1 each timeout costs a new connection, and on a small machine that
+/// overloads the proxy in place of the service.
 #[derive(Clone)]
 pub struct Client {
-    http: legacy::Client<HttpConnector, String>,
+    http: Pool,
     clock: Clock,
     deadline: Seconds,
     retries: Retries,
@@ -58,7 +66,7 @@ pub struct Client {
 impl Client {
     pub fn new(clock: Clock, deadline: Seconds, retries: Retries) -> Self {
         Self {
-            http: legacy::Client::builder(TokioExecutor::new()).build(connector()),
+            http: pool(Version::HTTP_2),
             clock,
             deadline,
             retries,

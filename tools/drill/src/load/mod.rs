@@ -12,10 +12,14 @@ use std::ops::Range;
 use fastrand::Rng;
 use tokio::task::JoinSet;
 
-pub use self::client::{Retries, connector, get};
+use self::client::Client;
+pub use self::client::{Pool, Retries, get, pool};
 pub use self::record::{Answer, Attempt, Record};
 use crate::statistics::exponential;
 use crate::time::{Clock, Rate, Seconds};
+
+/// To each proxy, so that all its workers get a share.
+const CONNECTIONS: usize = 8;
 
 /// One stream of like requests.
 #[derive(Clone, Debug)]
@@ -56,14 +60,15 @@ impl Load {
         mut watch: impl FnMut(&Record),
     ) -> Vec<Record> {
         let mut rng = Rng::with_seed(seed);
-        let client = client::Client::new(clock, self.deadline, self.retries);
+        let clients: [_; CONNECTIONS] =
+            std::array::from_fn(|_| Client::new(clock, self.deadline, self.retries));
         let mut pending = JoinSet::new();
         let mut records = Vec::new();
         for Arrival { due, traffic } in self.arrivals(&mut rng) {
             let Traffic { path, class, .. } = &self.traffic[traffic];
             let caller = rng.u32(self.traffic[traffic].callers.clone());
             let request = get(proxies[rng.usize(..proxies.len())], path, class, caller);
-            let client = client.clone();
+            let client = clients[rng.usize(..CONNECTIONS)].clone();
             clock.sleep_until(due).await;
             pending.spawn(async move {
                 let attempts = client.call(request, due).await;

@@ -85,8 +85,20 @@ fn cluster_of(service: usize) -> String {
     format!("service-{service}")
 }
 
+/// In a drill a few connections stand for all clients, so most of their requests may be given up.
+/// By default Envoy closes such connections, and so does its usual HTTP/2 codec.
+fn envoy() -> Config {
+    let runtime = json!({"overload.premature_reset_total_stream_count": u32::MAX});
+    let layers = json!({"layers": [{"name": "drill", "static_layer": runtime}]});
+    let http2 = json!({"max_concurrent_streams": 100_000, "use_oghttp2_codec": true});
+    Config::without_filter()
+        .workers(ENVOY_WORKERS)
+        .patch_manager(json!({"http2_protocol_options": http2}))
+        .edit(move |bootstrap| bootstrap["layered_runtime"] = layers.clone())
+}
+
 fn gateway(services: &[Port]) -> Config {
-    let mut config = Config::without_filter().workers(ENVOY_WORKERS);
+    let mut config = envoy();
     for (index, port) in services.iter().enumerate() {
         let cluster = cluster_of(index);
         config = config.cluster(&cluster, port.address.port());
@@ -98,10 +110,10 @@ fn gateway(services: &[Port]) -> Config {
 fn calling_envoy(proxy: &Proxy, retries: u32) -> Config {
     let retry_policy = json!({"retry_on": "5xx", "num_retries": retries});
     // The default of three retries at a time would hide what the filter's replies do.
-    let thresholds = json!([{"max_retries": 100_000, "max_connections": 100_000}]);
-    Config::without_filter()
-        .workers(1)
+    let thresholds = json!([{"max_retries": 100_000, "max_requests": 100_000}]);
+    envoy()
         .cluster("proxy", proxy.address.port())
+        .http2_to("proxy")
         .patch_cluster(
             "proxy",
             json!({"circuit_breakers": {"thresholds": thresholds}}),
@@ -110,4 +122,35 @@ fn calling_envoy(proxy: &Proxy, retries: u32) -> Config {
             "match": {"prefix": "/"},
             "route": {"cluster": "proxy", "retry_policy": retry_policy},
         }))
+}
+
+#[cfg(test)]
+mod tests {
+    use http::Version;
+    use spillway_rig::eventually_eq;
+    use tokio::task::JoinSet;
+
+    use super::*;
+    use crate::load::{get, pool};
+
+    #[tokio::test]
+    async fn a_connection_outlives_many_requests_that_are_given_up() {
+        let never_answer = json!({"name": "fault", "typed_config": {
+            "@type": "type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault",
+            "delay": {"fixed_delay": "600s", "percentage": {"numerator": 100}},
+        }});
+        let proxy = Proxy::start(envoy().before(never_answer)).await.unwrap();
+        let stat = async |name| proxy.envoy.stat(&format!("http.ingress.{name}")).await;
+        let active = async || stat("downstream_rq_active").await;
+        let connection = pool(Version::HTTP_2);
+        for _ in 0..4 {
+            let requests: JoinSet<_> = (0..500)
+                .map(|caller| connection.request(get(proxy.address, "/", "normal", caller)))
+                .collect();
+            eventually_eq("active requests", 500, active).await;
+            drop(requests);
+            eventually_eq("active requests", 0, active).await;
+        }
+        assert_eq!(stat("downstream_cx_total").await, 1);
+    }
 }

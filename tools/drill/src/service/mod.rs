@@ -1,4 +1,4 @@
-//! The model service, over HTTP/1.1 on loopback.
+//! The model service, on loopback.
 
 mod model;
 
@@ -9,9 +9,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use http::{Request, Response};
 use hyper::body::Incoming;
-use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
 
@@ -56,8 +56,9 @@ impl Port {
         let mut accepting = JoinSet::new();
         accepting.spawn(async move {
             while let Ok((stream, _)) = self.listener.accept().await {
-                let stream = TokioIo::new(stream);
-                tokio::spawn(http1::Builder::new().serve_connection(stream, handler.clone()));
+                let builder = auto::Builder::new(TokioExecutor::new());
+                let connection = builder.serve_connection(TokioIo::new(stream), handler.clone());
+                tokio::spawn(connection.into_owned());
             }
         });
         Server {
