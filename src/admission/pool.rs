@@ -197,10 +197,10 @@ impl Pool {
     fn publish(&self, turn: &mut Turn) {
         let sight = self.gate.sight();
         let labels = &[("pool", self.name.as_str())];
-        if sight.terms.limit < u32::MAX {
-            turn.stats
-                .gauge("spillway_limit", labels, sight.terms.limit.into());
-        }
+        // No limit reads as 0, since an earlier policy's figure cannot be deleted.
+        let limit = Some(sight.terms.limit).filter(|&limit| limit < u32::MAX);
+        turn.stats
+            .gauge("spillway_limit", labels, limit.map_or(0, u64::from));
         turn.stats
             .gauge("spillway_in_flight", labels, sight.in_flight.into());
         turn.stats

@@ -40,7 +40,7 @@ pub struct Driver {
 
 impl Driver {
     pub fn new(policy: Policy) -> Self {
-        let name = policy.name.clone().unwrap_or_else(plugin_name);
+        let name = policy.name.clone().unwrap_or_else(host::plugin_name);
         let namespace = Namespace::new(&name);
         let configured_at = host::monotonic_time();
         Self {
@@ -132,6 +132,7 @@ impl Driver {
     pub fn leave(&mut self) {
         if self.worker.is_some() {
             self.turn(Worker::leave);
+            self.stats.clear_alarms();
             self.flush_stats();
         }
     }
@@ -173,11 +174,4 @@ pub fn apply(decision: &Decision) -> bool {
         Action::Reply(reply) => abi::send_reply(reply),
     }
     matches!(decision.action, Action::Pass(_))
-}
-
-/// Without the suffix, from `~` on, that Istio gives to a WasmPlugin since 1.30.
-fn plugin_name() -> String {
-    let name = abi::property(&["plugin_name"]).unwrap_or_default();
-    let name = name.split(|&byte| byte == b'~').next().unwrap_or_default();
-    String::from_utf8_lossy(name).into_owned()
 }

@@ -67,3 +67,14 @@ pub fn random_seed() -> u64 {
     let _ = unsafe { wasi::random_get(seed.as_mut_ptr(), seed.len()) };
     u64::from_le_bytes(seed)
 }
+
+/// Without the suffix, from `~` on, that Istio gives to a WasmPlugin since 1.30.
+pub fn plugin_name() -> String {
+    let name = abi::property(&["plugin_name"]).unwrap_or_default();
+    let name = name.split(|&byte| byte == b'~').next().unwrap_or_default();
+    String::from_utf8_lossy(name).into_owned()
+}
+
+pub fn is_istio() -> bool {
+    abi::property(&["xds", "node", "metadata", "ISTIO_VERSION"]).is_some()
+}

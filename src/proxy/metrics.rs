@@ -3,7 +3,7 @@
 use proxy_wasm::hostcalls;
 use proxy_wasm::types::MetricType;
 
-use super::abi;
+use super::host;
 use crate::policy::LabelStyle;
 use crate::telemetry::{Pending, Series, stat_name};
 
@@ -14,9 +14,8 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new(filter: String, style: LabelStyle) -> Self {
-        let is_istio = || abi::property(&["xds", "node", "metadata", "ISTIO_VERSION"]).is_some();
         let style = match style {
-            LabelStyle::Auto if is_istio() => LabelStyle::Istio,
+            LabelStyle::Auto if host::is_istio() => LabelStyle::Istio,
             LabelStyle::Auto => LabelStyle::Envoy,
             chosen => chosen,
         };

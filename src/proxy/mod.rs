@@ -7,6 +7,7 @@ mod driver;
 mod host;
 mod metrics;
 mod root;
+mod safety_net;
 mod stream;
 mod upload;
 mod wakes;

@@ -9,6 +9,7 @@ use proxy_wasm::types::ContextType;
 
 use super::calls::{self, Token};
 use super::driver::{self, Driver};
+use super::safety_net::{PolicyState, SafetyNet};
 use super::stream::Stream;
 use super::wakes::Wakes;
 use crate::CallReply;
@@ -32,6 +33,7 @@ impl SharedDriver {
 #[derive(Default)]
 pub struct Root {
     driver: SharedDriver,
+    safety_net: Option<SafetyNet>,
 }
 
 impl Root {
@@ -45,21 +47,28 @@ impl Root {
 
 impl RootContext for Root {
     fn on_configure(&mut self, _size: usize) -> bool {
+        self.safety_net = SafetyNet::under_istio();
         match Policy::from_plugin_config(&self.get_plugin_configuration().unwrap_or_default()) {
             Ok(policy) => {
                 self.driver = SharedDriver(Some(Rc::new(RefCell::new(Driver::new(policy)))));
-                driver::set_tick(IDLE_TICK);
-                true
+            }
+            Err(error) if self.safety_net.as_ref().is_some_and(SafetyNet::is_needed) => {
+                log::error!("policy rejected, so all traffic passes unprotected: {error}");
             }
             Err(error) => {
                 log::error!("policy rejected: {error}");
-                false
+                return false;
             }
         }
+        driver::set_tick(IDLE_TICK);
+        true
     }
 
     fn on_tick(&mut self) {
-        self.driver.with(Driver::tick);
+        let ticked = self.driver.with(Driver::tick);
+        if let Some(safety_net) = &mut self.safety_net {
+            safety_net.tick(ticked.map_or(PolicyState::Bad, |()| PolicyState::Good));
+        }
     }
 
     fn on_queue_ready(&mut self, queue: u32) {

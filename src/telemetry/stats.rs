@@ -25,6 +25,14 @@ pub struct Series {
     changed: bool,
 }
 
+impl Series {
+    fn mark_changed(&mut self, index: usize, changed: &mut Vec<usize>) {
+        if !std::mem::replace(&mut self.changed, true) {
+            changed.push(index);
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Stats {
     series: Vec<Series>,
@@ -57,6 +65,17 @@ impl Stats {
         let empty = Pending::Histogram(Vec::new());
         if let Some(Pending::Histogram(values)) = self.touch(name, labels, empty) {
             values.push(value);
+        }
+    }
+
+    /// Call when the policy goes. A gauge outlives it, so an `_up` gauge left at 0 would raise an
+    /// alert for ever. A policy that still has the signal or service sets it again.
+    pub fn clear_alarms(&mut self) {
+        for (index, series) in self.series.iter_mut().enumerate() {
+            if series.name.ends_with("_up") {
+                series.pending = Pending::Gauge(Some(1));
+                series.mark_changed(index, &mut self.changed);
+            }
         }
     }
 
@@ -106,9 +125,7 @@ impl Stats {
             index
         });
         let series = self.series.get_mut(index)?;
-        if !std::mem::replace(&mut series.changed, true) {
-            self.changed.push(index);
-        }
+        series.mark_changed(index, &mut self.changed);
         Some(&mut series.pending)
     }
 }

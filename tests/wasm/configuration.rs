@@ -128,14 +128,12 @@ fn two_filters_in_one_vm_keep_their_own_policies_and_stats() {
 }
 
 #[test]
-fn one_name_in_two_directions_is_two_filters() {
+fn the_default_name_is_the_same_before_and_after_istio_1_30() {
     let mut proxy = Proxy::new(1);
-    for direction in [1_u64, 2] {
-        let plugin = Plugin::json(&limit_of(3));
-        let [root] =
-            proxy.load(&plugin.property("xds.listener_direction", direction.to_le_bytes()));
-        assert_eq!(served_of_ten(&mut proxy, root), 3);
-    }
+    let name = "shop.orders~istio-translated-wasmplugin";
+    let [root] = proxy.load(&Plugin::new("").property("plugin_name", name));
+    proxy.exchange(root, Request::get("/"));
+    assert_eq!(proxy.stat(&["filter=shop.orders.outcome=served"]), Some(1));
 }
 
 #[test]

@@ -7,4 +7,5 @@ mod host;
 mod interface;
 mod queue;
 mod slots;
+mod telemetry;
 mod throttle;
