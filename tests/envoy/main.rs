@@ -1,13 +1,18 @@
 //! The built module in a real Envoy with four workers. Each test starts its own.
 
+mod credentials;
 mod examples;
 mod faults;
 mod flow_control;
 mod harness;
 mod identity;
+mod image;
+mod istio;
+mod monitoring;
 mod passing;
 mod pools;
 mod queue;
 mod slots;
 mod streams;
 mod support;
+mod telemetry;
