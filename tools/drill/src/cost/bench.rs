@@ -93,7 +93,7 @@ impl Bench {
             .as_str()
             .context("no heap size")?
             .parse()?;
-        let resident = process::memory(self.proxy.envoy.pid())?;
+        let resident = self.proxy.envoy.memory()?;
         Ok([resident, in_use / 1024.0 / 1024.0])
     }
 }
