@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use spillway::policy::{Mode, Policy};
 
-use crate::file::PolicyFile;
+use crate::file::{ABSENT, PolicyFile};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,6 +33,9 @@ impl Args {
 fn report(file: &PolicyFile, faults: &mut Vec<String>, out: &mut dyn Write) -> anyhow::Result<()> {
     for found in &file.policies {
         match file.compile(found) {
+            Ok(_) if found.is_absent() => {
+                writeln!(out, "{}: ok: {ABSENT}", file.place(found.line))?
+            }
             Ok(policy) => writeln!(out, "{}: ok: {}", file.place(found.line), summary(&policy))?,
             Err(fault) => faults.push(format!("{fault:#}")),
         }

@@ -26,6 +26,12 @@ pub struct Found {
     pub config: Config,
 }
 
+impl Found {
+    pub fn is_absent(&self) -> bool {
+        matches!(self.config, Config::Absent)
+    }
+}
+
 pub enum Config {
     Absent,
     Plain(Node),

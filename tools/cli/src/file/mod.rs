@@ -14,6 +14,9 @@ use spillway::policy::Policy;
 use find::{Config, Found};
 use node::Node;
 
+/// Valid, but it is also what a failed export or a misspelt `pluginConfig` leaves.
+pub const ABSENT: &str = "there is no policy here, so the defaults apply";
+
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// The arguments of a command that works on one policy.
@@ -42,6 +45,9 @@ impl OnePolicy {
                 None => file.policies.len() == 1,
             };
             if is_chosen {
+                if found.is_absent() {
+                    eprintln!("{}: {ABSENT}", file.place(found.line));
+                }
                 return Ok(policy);
             }
             names.extend(own_names.into_iter().flatten().next());
@@ -67,9 +73,10 @@ impl PolicyFile {
         let bytes = read_bytes(path).with_context(|| name.clone())?;
         let documents = documents(&bytes).map_err(|fault| {
             let line = fault.location().map_or(1, |location| location.line());
+            let cause = fault.render_with_formatter(&UserMessageFormatter);
             anyhow!(
-                "{name}:{line}: bad YAML: {}",
-                fault.render_with_formatter(&UserMessageFormatter)
+                "{name}:{line}: bad YAML: {cause}{}",
+                likely_slip(&bytes, line)
             )
         })?;
         let mut plugins: Vec<_> = documents.iter().flat_map(find::plugins).collect();
@@ -83,7 +90,8 @@ impl PolicyFile {
         }
         ensure!(
             !plugins.is_empty(),
-            "{name}: found neither a policy nor a Wasm plugin"
+            "{name}: found neither a policy nor a Wasm plugin: expected a `vm_config`, or a `kind` of \
+             WasmPlugin, TrafficExtension or EnvoyExtensionPolicy"
         );
         // A module can be renamed, so without a mention anywhere every plugin is taken for ours.
         let is_mentioned = plugins.iter().any(|plugin| plugin.mentions_spillway);
@@ -127,6 +135,22 @@ fn read_bytes(path: &Path) -> anyhow::Result<Vec<u8>> {
         MAX_FILE_BYTES >> 20
     );
     Ok(bytes)
+}
+
+/// For slips that the parser notices only by what they break, on that line or the next.
+fn likely_slip(bytes: &[u8], line: u64) -> &'static str {
+    let text = String::from_utf8_lossy(bytes);
+    let mut nearby = text
+        .lines()
+        .take(line as usize)
+        .skip((line as usize).saturating_sub(2));
+    if nearby.clone().any(|line| line.contains('\u{a0}')) {
+        "; replace the no-break space (U+00A0) with a plain one"
+    } else if nearby.any(|line| line.trim_start().starts_with("//")) {
+        "; neither YAML nor JSON has // comments"
+    } else {
+        ""
+    }
 }
 
 /// kubectl resolves YAML's merge key, `<<`, but Envoy hands it to the filter as a field.

@@ -125,16 +125,24 @@ fn a_file_saved_on_windows_gives_the_same_answer() {
 }
 
 #[test]
-fn no_configuration_is_the_empty_policy() {
+fn no_configuration_is_valid_and_is_pointed_out() {
     for file in [
         "",
         "# Nothing yet\n",
-        "{}",
-        "kind: WasmPlugin\nspec: {}",
+        "kind: WasmPlugin\nspec: {pluginConfg: {}}",
         "vm_config: {}",
     ] {
-        assert_eq!(check(file).printed(), "-:1: ok: the policy enforces\n");
+        assert_eq!(
+            check(file).printed(),
+            "-:1: ok: there is no policy here, so the defaults apply\n"
+        );
     }
+    assert_eq!(check("{}").printed(), "-:1: ok: the policy enforces\n");
+    assert!(
+        spillway(&["explain", "-", "/"], "")
+            .errors
+            .contains("no policy here")
+    );
 }
 
 #[test]
@@ -164,6 +172,11 @@ fn what_envoy_would_refuse_is_refused() {
         (
             "mode: observe\nmode: enforce".to_owned(),
             "-:2: bad YAML: duplicate mapping key `mode`",
+        ),
+        ("name:\u{a0}a\nmode: observe".to_owned(), "no-break space"),
+        (
+            "{\n// Why\n\"mode\": \"observe\"}".to_owned(),
+            "// comments",
         ),
         ("queue:\n\tsize: 1".to_owned(), "-:2: bad YAML: "),
         (

@@ -76,7 +76,10 @@ fn a_scenario_file_is_run_or_its_fault_is_named() {
     let path = folder.path().join("scenario.yaml");
     let run = |scenario: &str| {
         fs::write(&path, scenario).unwrap();
-        spillway(&["simulate", "-", "--scenario", path.to_str().unwrap()], "")
+        spillway(
+            &["simulate", "-", "--scenario", path.to_str().unwrap()],
+            "{}",
+        )
     };
     let calm = run("{seconds: 5, loads: [{rates: [{per_second: 50}]}]}").printed();
     assert_eq!(percentage(&calm, "with the policy", "served"), 100.0);
@@ -103,6 +106,6 @@ fn a_scenario_file_is_run_or_its_fault_is_named() {
 
 #[test]
 fn shares_must_add_up() {
-    let complaint = spillway(&["simulate", "-", "--request", "10% /a"], "").complaint();
+    let complaint = spillway(&["simulate", "-", "--request", "10% /a"], "{}").complaint();
     assert!(complaint.contains("add up to 10%"), "{complaint}");
 }
