@@ -1,22 +1,11 @@
-use serde_json::{Value, json};
+use serde_json::json;
 use spillway_rig::{Config, Envoy, Service, self_signed};
 
 use super::statuses;
+use crate::credentials::tls_socket;
 use crate::support::start_with;
 
-const TLS: &str = "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3";
 const CLIENTS: [&str; 2] = ["cart", "till"];
-
-fn tls(kind: &str, identity: &str, trusted: &str) -> Value {
-    let pem = json!({"inline_string": identity});
-    json!({"name": "tls", "typed_config": {
-        "@type": format!("{TLS}.{kind}"),
-        "common_tls_context": {
-            "tls_certificates": [{"certificate_chain": pem, "private_key": pem}],
-            "validation_context": {"trusted_ca": {"inline_string": trusted}},
-        },
-    }})
-}
 
 /// Two sidecars as Istio sets them up. The first sends `/cart` and `/till` on under that workload's
 /// certificate, and the second, which has the filter, believes `X-Forwarded-For`.
@@ -24,7 +13,7 @@ async fn start(policy: &str) -> (Envoy, (Envoy, Service)) {
     let server = self_signed("server", "DNS:localhost");
     let clients = CLIENTS
         .map(|name| self_signed(name, &format!("URI:spiffe://td/sa/{name},DNS:{name}.shop")));
-    let mut socket = tls("DownstreamTlsContext", &server, &clients.concat());
+    let mut socket = tls_socket("DownstreamTlsContext", &server, &clients.concat());
     socket["typed_config"]["require_client_certificate"] = json!(true);
     let inbound = Config::new(policy)
         .workers(1)
@@ -35,7 +24,8 @@ async fn start(policy: &str) -> (Envoy, (Envoy, Service)) {
         });
     let mut outbound = Config::without_filter().workers(1);
     for (name, identity) in CLIENTS.into_iter().zip(&clients) {
-        let socket = json!({"transport_socket": tls("UpstreamTlsContext", identity, &server)});
+        let socket =
+            json!({"transport_socket": tls_socket("UpstreamTlsContext", identity, &server)});
         outbound = outbound
             .cluster(name, inbound.port())
             .patch_cluster(name, socket)
