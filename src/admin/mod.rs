@@ -15,4 +15,4 @@ pub use route::{Ask, route};
 pub use status::{Status, audit_document, receipt};
 pub use tally::Tally;
 pub use token::credential_headers;
-pub use write::{Intent, MAX_BODY_BYTES, check_size};
+pub use write::{Intent, MAX_BODY_BYTES};

@@ -56,7 +56,7 @@ impl Intent {
     }
 }
 
-pub fn check_size(bytes: u64) -> Result<(), Problem> {
+pub(super) fn check_size(bytes: u64) -> Result<(), Problem> {
     if bytes > MAX_BODY_BYTES as u64 {
         let detail = format!("the body is over {MAX_BODY_BYTES} bytes");
         return Err(Problem::new(413, detail));

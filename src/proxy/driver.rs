@@ -110,9 +110,7 @@ impl Driver {
         self.wall_offset = host::wall_time().wrapping_sub(host::monotonic_time());
         self.root_turn(Worker::on_tick);
         self.flush_stats();
-        if let Some((id, too_large)) = self.uploads.poll() {
-            self.finish_upload(id, || Err(too_large));
-        }
+        self.uploads.resume_arrived();
     }
 
     /// Answers the current stream if it is an admin write that awaits its body, and says so.

@@ -89,12 +89,14 @@ impl HttpContext for Stream {
         }
     }
 
-    fn on_http_request_body(&mut self, _size: usize, _end_of_stream: bool) -> Action {
-        if self.finish_upload(|| Ok(upload::read_body())) {
-            Action::Pause
-        } else {
-            Action::Continue
+    fn on_http_request_body(&mut self, size: usize, end_of_stream: bool) -> Action {
+        if self.driver.with(|driver| driver.uploads.contains(self.id)) != Some(true) {
+            return Action::Continue;
         }
+        if end_of_stream || size > admin::MAX_BODY_BYTES {
+            self.finish_upload(|| Ok(upload::read_body()));
+        }
+        Action::Pause
     }
 
     fn on_http_response_headers(&mut self, _count: usize, _end_of_stream: bool) -> Action {

@@ -1,15 +1,16 @@
 //! The body of an admin write.
 //!
 //! Envoy shows a filter no body while the headers are paused, and headers that go on reach the
-//! router. So the request stays paused until Envoy holds all of it. Then it is resumed, without its
-//! token, and answered from the body's callback, which follows at once and cancels the routing.
+//! router. So the request stays paused until Envoy holds as much as it declared. Then it is resumed,
+//! without its token, and answered from the body's callback, which follows at once and cancels the
+//! routing.
 
 use proxy_wasm::hostcalls;
 use proxy_wasm::types::BufferType;
 
 use super::abi;
 use crate::RequestId;
-use crate::admin::{Intent, MAX_BODY_BYTES, Problem, check_size};
+use crate::admin::{Intent, MAX_BODY_BYTES, Problem};
 
 /// Envoy runs resumes recursively once the tick returns, so only a few go in each.
 const RESUMES_PER_TICK: usize = 8;
@@ -17,7 +18,8 @@ const RESUMES_PER_TICK: usize = 8;
 struct Upload {
     id: RequestId,
     intent: Intent,
-    is_resumed: bool,
+    /// The request's total size once the declared body is in. `None` after it has been resumed.
+    resume_at: Option<u64>,
 }
 
 /// The writes whose bodies have not been read yet. Only an operator's token can start one.
@@ -25,12 +27,19 @@ struct Upload {
 pub struct Uploads(Vec<Upload>);
 
 impl Uploads {
+    /// Call in the callback of the request's headers.
     pub fn begin(&mut self, id: RequestId, intent: Intent) {
+        // `size` is the Content-Length, or else the bytes of the body so far, which are none.
+        let resume_at = Some(size("total_size").saturating_add(size("size")));
         self.0.push(Upload {
             id,
             intent,
-            is_resumed: false,
+            resume_at,
         });
+    }
+
+    pub fn contains(&self, id: RequestId) -> bool {
+        self.0.iter().any(|upload| upload.id == id)
     }
 
     pub fn end(&mut self, id: RequestId) -> Option<Intent> {
@@ -38,24 +47,17 @@ impl Uploads {
         Some(self.0.remove(position).intent)
     }
 
-    /// Resumes the requests that have arrived whole, and returns one that has outgrown the limit.
-    /// It leaves that one, or any other, as the current context.
-    pub fn poll(&mut self) -> Option<(RequestId, Problem)> {
-        let mut resumed = 0;
-        for upload in self.0.iter_mut().filter(|upload| !upload.is_resumed) {
-            if resumed == RESUMES_PER_TICK || hostcalls::set_effective_context(upload.id).is_err() {
-                continue;
-            }
-            if let Err(problem) = check_size(size_so_far()) {
-                return Some((upload.id, problem));
-            }
-            // Envoy knows a request's duration once it has its last byte.
-            if abi::property(&["request", "duration"]).is_some() {
-                upload.is_resumed = hostcalls::resume_http_request().is_ok();
-                resumed += 1;
-            }
+    /// Call last in a tick, since it changes the current context.
+    pub fn resume_arrived(&mut self) {
+        let has_arrived = |upload: &&mut Upload| {
+            upload.resume_at.is_some_and(|whole| {
+                hostcalls::set_effective_context(upload.id).is_ok() && size("total_size") >= whole
+            })
+        };
+        for upload in self.0.iter_mut().filter(has_arrived).take(RESUMES_PER_TICK) {
+            upload.resume_at = None;
+            let _ = hostcalls::resume_http_request();
         }
-        None
     }
 }
 
@@ -65,14 +67,15 @@ pub fn read_body() -> Vec<u8> {
     body.ok().flatten().unwrap_or_default()
 }
 
-/// For a write that Envoy answered itself between its headers and its body.
+/// For a write that Envoy or the service answered between its headers and its body.
 pub fn lost_body() -> Problem {
-    let detail = "Envoy could not route this call, and then shows the filter no body. Send the \
-                  fields in the query, with no body: ?state=killed&reason=TEXT";
+    let detail = "the call was answered before Envoy showed the filter its body, as when there is \
+                  no route or no healthy host. Send the fields in the query, with no body: \
+                  ?state=killed&reason=TEXT";
     Problem::new(503, detail)
 }
 
-fn size_so_far() -> u64 {
-    let bytes = abi::property(&["request", "size"]).unwrap_or_default();
+fn size(property: &str) -> u64 {
+    let bytes = abi::property(&["request", property]).unwrap_or_default();
     bytes.try_into().map_or(0, u64::from_le_bytes)
 }
