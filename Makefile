@@ -60,6 +60,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
 	cargo clippy --package spillway --target $(WASM) --all-features -- -D warnings
+	cd src/admin/dashboard && biome ci && tsc
 	shellcheck tools/setup .ci/run
 
 # `make drills ARGS=--help` and `make cost ARGS=--help` list what can be chosen.

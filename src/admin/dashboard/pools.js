@@ -73,7 +73,7 @@ function plotsOf(pool) {
       stacked: true,
       format: formatNumber,
       series: seen.map(([outcome, tone]) => ({
-        label: outcome.replaceAll("_", " "),
+        label: outcome === "served" ? "served in full" : outcome.replaceAll("_", " "),
         tone,
         read: (it) => it.rates[outcome] ?? 0,
       })),
