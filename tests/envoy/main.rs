@@ -7,6 +7,7 @@ mod flow_control;
 mod harness;
 mod identity;
 mod image;
+mod incident;
 mod istio;
 mod monitoring;
 mod passing;

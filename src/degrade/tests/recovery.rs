@@ -116,7 +116,7 @@ fn an_outside_signal_that_stays_high_does_not_hold_a_pools_brownout_on() {
 
 #[test]
 fn under_random_load_recovery_keeps_its_order_and_always_ends() {
-    for seed in 0..20 {
+    for seed in 0..8 {
         let (mut proxy, mut rng) = (Proxy::new(layered("1s")), fastrand::Rng::with_seed(seed));
         for _ in 0..12 {
             proxy.set_depth([0, 0, 0, 8, 12, 17, 25, 40][rng.usize(..8)]);

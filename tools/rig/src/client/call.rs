@@ -98,6 +98,11 @@ impl Call {
         self.header(&format!("{}{name}", order::HEADER_PREFIX), value)
     }
 
+    /// Asks the service to put this trailer on its gRPC response.
+    pub fn reply_trailer(self, name: &str, value: impl AsRef<[u8]>) -> Self {
+        self.header(&format!("{}{name}", order::TRAILER_PREFIX), value)
+    }
+
     /// Asks the service to break off where it would have answered or, with `hold_body`, ended.
     pub fn reset(self) -> Self {
         self.header(order::RESET, "1")

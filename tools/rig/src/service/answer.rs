@@ -22,6 +22,7 @@ pub mod order {
     pub const STATUS: &str = "x-test-status";
     pub const RESET: &str = "x-test-reset";
     pub const HEADER_PREFIX: &str = "x-test-reply-";
+    pub const TRAILER_PREFIX: &str = "x-test-trailer-";
 }
 
 type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
@@ -132,8 +133,13 @@ impl Job {
             return Some(Err(anyhow!("reset")));
         }
         let status = self.number(order::STATUS).unwrap_or(0);
-        let trailer = (HeaderName::from_static("grpc-status"), status.into());
-        self.is_grpc().then(|| Ok(HeaderMap::from_iter([trailer])))
+        let ordered = self.request.headers.iter().filter_map(|(name, value)| {
+            let name = name.as_str().strip_prefix(order::TRAILER_PREFIX)?;
+            Some((name.parse().ok()?, value.clone()))
+        });
+        let status = (HeaderName::from_static("grpc-status"), status.into());
+        self.is_grpc()
+            .then(|| Ok(ordered.chain([status]).collect()))
     }
 }
 
