@@ -64,14 +64,14 @@ lint:
 	shellcheck tools/setup .ci/run
 
 # `make drills ARGS=--help` and `make cost ARGS=--help` list what can be chosen.
-.PHONY: drills cost dist/empty-filter.wasm
+.PHONY: drills cost quota dist/empty-filter.wasm
 DRILL := cargo run --profile drill --package spillway-drill --
 
 demo: all
 	@tools/setup envoy
 	$(DRILL) demo
 
-bench: drills cost
+bench: drills cost quota
 
 drills: all
 	@tools/setup envoy
@@ -80,6 +80,11 @@ drills: all
 cost: all dist/empty-filter.wasm
 	@tools/setup envoy
 	$(DRILL) cost $(ARGS)
+
+quota: all
+	@tools/setup envoy quota
+	cargo bench --profile drill --package spillway-quota-server --bench quota
+	cargo run --profile drill --package spillway-sim --bin quota
 
 dist/empty-filter.wasm: all
 	cargo build --package spillway-empty-filter --profile wasm --target $(WASM)

@@ -13,6 +13,8 @@ mod monitoring;
 mod passing;
 mod pools;
 mod queue;
+mod rate_limits;
+mod replies;
 mod slots;
 mod streams;
 mod support;

@@ -1,19 +1,23 @@
 //! A thin rate limit service that answers as Limitador's own server does, from the same limits file.
 
+mod counters;
+
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Context as _;
 use clap::Parser;
-use limitador::AsyncRateLimiter;
+use limitador::counter::Counter;
 use limitador::limit::{Context, Limit};
-use limitador::storage::redis::AsyncRedisStorage;
 use spillway::fleet::quota::wire::{self, Pair, RateLimitRequest, RateLimitResponse};
 use tonic::body::Body;
 use tonic::{Request, Response, Status};
 use tower::service_fn;
+
+use counters::Counters;
 
 /// Serves Envoy's rate limit protocol from counters in Redis.
 #[derive(Parser)]
@@ -30,7 +34,8 @@ struct Options {
 }
 
 struct Server {
-    limiter: AsyncRateLimiter,
+    limits: Vec<Arc<Limit>>,
+    counters: Counters,
     options: Options,
 }
 
@@ -41,11 +46,12 @@ impl Server {
             .with_context(|| format!("cannot read {path}"))?;
         let limits: Vec<Limit> =
             serde_saphyr::from_str(&text).with_context(|| format!("bad limits in {path}"))?;
-        let storage = AsyncRedisStorage::new(&options.redis).await;
-        let storage = storage.context("cannot connect to Redis")?;
-        let limiter = AsyncRateLimiter::new_with_storage(Box::new(storage));
-        limiter.configure_with(limits).await?;
-        Ok(Self { limiter, options })
+        let counters = Counters::connect(&options.redis).await;
+        Ok(Self {
+            limits: limits.into_iter().map(Arc::new).collect(),
+            counters: counters.context("cannot connect to Redis")?,
+            options,
+        })
     }
 
     async fn route(&self, request: http::Request<Body>) -> http::Response<Body> {
@@ -61,19 +67,10 @@ impl Server {
         &self,
         request: RateLimitRequest,
     ) -> Result<Response<RateLimitResponse>, Status> {
-        let descriptors = request.descriptors.into_iter().map(|descriptor| {
-            let entries = descriptor.entries.into_iter();
-            HashMap::from_iter(entries.map(|entry| (entry.key, entry.value)))
-        });
-        let mut context = Context::default();
-        context.list_binding("descriptors".into(), descriptors.collect());
-        let (domain, hits) = (request.domain.into(), request.hits_addend.max(1).into());
-        let checked = self
-            .limiter
-            .check_rate_limited_and_update(&domain, &context, hits);
-        let mut result = checked
-            .await
-            .map_err(|error| Status::unavailable(error.to_string()))?;
+        let hits = request.hits_addend.max(1).into();
+        let counters = self.counters_for(request)?;
+        let checked = self.counters.clone().check_and_update(counters, hits).await;
+        let mut result = checked.map_err(|error| Status::unavailable(error.to_string()))?;
         let mut response = RateLimitResponse {
             overall_code: if result.limited {
                 wire::OVER_LIMIT
@@ -89,6 +86,21 @@ impl Server {
                 .collect();
         }
         Ok(Response::new(response))
+    }
+
+    fn counters_for(&self, request: RateLimitRequest) -> Result<Vec<Counter>, Status> {
+        let descriptors = request.descriptors.into_iter().map(|descriptor| {
+            let entries = descriptor.entries.into_iter();
+            HashMap::from_iter(entries.map(|entry| (entry.key, entry.value)))
+        });
+        let mut context = Context::default();
+        context.list_binding("descriptors".into(), descriptors.collect());
+        let limits = self.limits.iter();
+        limits
+            .filter(|limit| limit.namespace().as_ref() == request.domain && limit.applies(&context))
+            .filter_map(|limit| Counter::new(Arc::clone(limit), &context).transpose())
+            .collect::<Result<_, _>>()
+            .map_err(|error| Status::unavailable(error.to_string()))
     }
 }
 

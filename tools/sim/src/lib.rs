@@ -8,6 +8,7 @@ pub mod cases;
 mod clients;
 mod outcome;
 mod proxy;
+pub mod quota;
 mod random;
 mod scenario;
 mod service;
