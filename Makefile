@@ -4,7 +4,7 @@ TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 # Tests against Envoy mostly wait, so more of them run at once than there are cores.
 export RUST_TEST_THREADS ?= 6
 NO_DOCKER = $(shell docker version >/dev/null 2>&1 || echo yes)
-CORE_TESTS ?= examples:: slots:: queue:: faults::endings:: faults::traps:: old_code
+CORE_TESTS ?= examples:: istio::the_sidecar istio::a_typo slots:: queue:: faults::endings:: faults::traps:: old_code
 
 # Cargo knows what is stale, so the files are phony too.
 .PHONY: all dist/spillway.wasm target/trap/spillway.wasm test lint demo bench soak cli image push test-kubernetes test-oldest-envoy

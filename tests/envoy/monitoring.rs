@@ -11,6 +11,7 @@ use spillway_rig::{
 
 use crate::istio::mesh;
 use crate::support;
+use crate::telemetry::fresh_histograms;
 
 /// How long a minute of the alert rules lasts here.
 const MINUTE: Duration = Duration::from_millis(300);
@@ -128,10 +129,8 @@ fn dashboard_queries() -> Vec<String> {
 async fn an_overload_fires_every_alert_and_fills_every_panel() {
     let misspelt =
         json!({"name": "misspelt", "configuration": mesh::json_text(&json!({"mood": "observe"}))});
-    let config = mesh::with_bootstrap(Config::new(POLICY))
-        .after(mesh::second_filter(misspelt))
-        .edit(|bootstrap| bootstrap["stats_flush_on_admin"] = true.into());
-    let (envoy, service) = support::start_with(config).await;
+    let config = mesh::with_bootstrap(Config::new(POLICY)).after(mesh::second_filter(misspelt));
+    let (envoy, service) = support::start_with(fresh_histograms(config)).await;
     let rules = shipped("alerts.yaml");
     let scraped = "/stats/prometheus";
     let prometheus = Prometheus::with_rules(envoy.admin().port(), scraped, &sped_up(&rules)).await;

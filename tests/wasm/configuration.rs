@@ -65,7 +65,7 @@ fn every_form_of_a_policy_means_the_same() {
         ),
         (
             "TypedStruct",
-            [field(1, b"spillway"), field(2, &as_struct)].concat(),
+            [field(1, b"example.com/spillway"), field(2, &as_struct)].concat(),
         ),
         ("Struct", as_struct),
     ];
@@ -125,6 +125,35 @@ fn two_filters_in_one_vm_keep_their_own_policies_and_stats() {
     assert_eq!(served_of_ten(&mut proxy, blog), 5);
     assert_eq!(proxy.stat(&["filter=shop", "outcome=throttled"]), Some(7));
     assert_eq!(proxy.stat(&["filter=blog", "outcome=throttled"]), Some(5));
+}
+
+/// Envoy gives both directions to one root, and tells them apart only within a request.
+#[test]
+fn each_direction_has_buckets_of_its_own() {
+    let (mut proxy, [root]) = Proxy::with_policy(&limit_of(1));
+    for status in [200, 429] {
+        for direction in [1_u64, 2] {
+            let request =
+                Request::get("/").property("xds.listener_direction", direction.to_le_bytes());
+            assert_eq!(proxy.exchange(root, request).stage, Stage::Answered(status));
+        }
+    }
+}
+
+#[test]
+fn under_istio_a_bad_policy_is_rejected_only_while_a_good_one_runs() {
+    let in_istio = |plugin: Plugin| plugin.property("xds.node.metadata.ISTIO_VERSION", "1.30.0");
+    let bad = in_istio(Plugin::new("not a policy"));
+    let mut proxy = Proxy::new(1);
+    let [good] = proxy.load(&in_istio(Plugin::json(&limit_of(3))));
+    proxy.advance(Duration::from_secs(30));
+    assert!(proxy.configure(0, &bad).is_none());
+
+    proxy.retire(good);
+    proxy.advance(Duration::from_secs(10));
+    let [unprotected] = proxy.load(&bad);
+    assert_eq!(served_of_ten(&mut proxy, unprotected), 10);
+    assert_eq!(proxy.stat(&["spillway_unprotected"]), Some(1));
 }
 
 #[test]

@@ -83,7 +83,7 @@ async fn the_gateway_plugin_limits_each_user() {
 }
 
 #[tokio::test]
-async fn two_plugins_in_both_directions_keep_four_pools() {
+async fn two_plugins_in_both_directions_keep_their_own_buckets_and_pools() {
     let two_slots = |name: &str| {
         let mut manifest = Manifest::shipped(name);
         manifest.policy()["mode"] = "enforce".into();
@@ -95,7 +95,17 @@ async fn two_plugins_in_both_directions_keep_four_pools() {
     let config = deployed(&mut two_slots("sidecar.yaml")).after(second);
     let sidecar = Sidecar::start(config, Mode::ClientAndServer).await;
 
-    // A request takes four slots. If any two were of one pool, it would leave none for a second.
+    // A request passes four filters. If any two shared a bucket, five at most would be served.
+    let export = sidecar
+        .outbound
+        .get("/exports")
+        .header("x-workload", "cart");
+    for status in [[200; 10].as_slice(), &[429]].concat() {
+        assert_eq!(export.clone().await.status, status);
+    }
+    sidecar.envoy.wait_until_idle().await;
+
+    // It also takes four slots. If any two were of one pool, it would leave none for a second.
     let call = sidecar.outbound.get("/").header("x-workload", "cart");
     let _held = support::expect_admitted(&sidecar.service, call, 3, 2).await;
     for filter in ["orders", "ingress"] {

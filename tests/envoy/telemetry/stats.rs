@@ -3,6 +3,7 @@
 use serde_json::json;
 use spillway_rig::{Config, Discovery, eventually_eq};
 
+use super::fresh_histograms;
 use crate::istio::mesh;
 use crate::support;
 
@@ -18,7 +19,7 @@ async fn every_request_counts_once_under_its_outcome() {
         {"name": "recs", "match": {"path": "/recs"}, "disabled": true},
         {"name": "hints", "match": {"path": "/hints"}, "disabled": true, "kill": "soft"},
     ]);
-    let (envoy, service) = support::start(policy).await;
+    let (envoy, service) = support::start_with(fresh_histograms(Config::new(policy))).await;
     for path in ["/api", "/api", "/recs", "/hints", "/healthz"] {
         envoy.get(path).await;
     }
@@ -59,7 +60,6 @@ async fn every_request_counts_once_under_its_outcome() {
     assert_eq!(envoy.stats().await.sum(REQUESTS, &[]), 9);
 
     eventually_eq("latency and wait samples", [4, 1], async || {
-        envoy.admin().post("/stats/flush", "").await;
         let stats = envoy.stats().await;
         ["spillway_latency_ms_count", "spillway_queue_wait_ms_count"]
             .map(|name| stats.sum(name, &[]))
