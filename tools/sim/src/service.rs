@@ -61,6 +61,10 @@ impl Server {
         if draws > 0.0 { work / draws } else { 1.0 }
     }
 
+    pub fn forget_luck(&mut self) {
+        self.drawn = (0.0, 0.0);
+    }
+
     pub fn change(&mut self, now: Micros, state: Change) {
         self.advance(now);
         self.state = state;

@@ -49,6 +49,7 @@ enum Event {
     Fault(Fault),
     /// A stall ends. Every event lets the threads that are free run.
     Resume,
+    StartJudging,
     EndInterval,
 }
 
@@ -169,6 +170,7 @@ impl<'a> Simulation<'a> {
         for load in 0..self.clients.len() {
             self.plan_arrival(load);
         }
+        self.after(micros(self.scenario.judged_from), Event::StartJudging);
         self.after(self.judge.interval, Event::EndInterval);
         self.run_proxies();
     }
@@ -218,6 +220,7 @@ impl<'a> Simulation<'a> {
             }
             Event::Fault(fault) => self.inflict(fault),
             Event::Resume => {}
+            Event::StartJudging => self.servers.iter_mut().for_each(Server::forget_luck),
             Event::EndInterval => {
                 self.judge
                     .end_interval(self.now, &self.servers, &self.proxies);
