@@ -229,7 +229,7 @@ impl Worker {
         let Some(pool) = self.pools.get_mut(index) else {
             return ControlFlow::Break(Ok(()));
         };
-        pool.meter().arrive(turn.now);
+        pool.meter().arrive();
         if pool.policy.mode == Mode::Observe {
             pool.gate.barge_in(turn);
             let sight = pool.gate.sight();

@@ -61,7 +61,7 @@ impl Worker {
             .pool
             .and_then(|index| self.pools.get_mut(index))
             .map(|pool| Slot {
-                stamp: pool.meter().start(turn.now, waited, is_degraded),
+                stamp: pool.meter().start(turn.now, waited),
                 forwarded_at: turn.now,
                 responded_at: None,
                 ending: Ending::Abandoned,
@@ -92,7 +92,7 @@ impl Worker {
         reason: ShedReason,
     ) -> Decision {
         if let Some(pool) = passage.pool.and_then(|index| self.pools.get_mut(index)) {
-            pool.meter().shed(turn.now);
+            pool.meter().shed();
         }
         self.refuse(
             turn,

@@ -41,7 +41,7 @@ impl Recent {
         let tally = &mut self.current;
         tally.arrived = tally.arrived.saturating_add(report.arrived);
         tally.shed = tally.shed.saturating_add(report.shed);
-        for sample in &report.samples {
+        for sample in report.telling_samples() {
             let has_failed = matches!(
                 sample.ending,
                 Ending::Failed | Ending::Overloaded | Ending::TimedOut

@@ -23,12 +23,15 @@ pub enum Ending {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
     started_at: Micros,
+    waited: Micros,
 }
 
 /// One request's time in a slot.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sample {
     pub started_at: Micros,
+    /// In the queue, before it started.
+    pub waited: Micros,
     /// Until the slot was released; at least 1.
     pub held: Micros,
     /// Until the response began, or the request ended without one.
@@ -41,7 +44,17 @@ pub struct Report {
     pub(super) at: Micros,
     pub(super) arrived: u32,
     pub(super) shed: u32,
+    /// When each request that got a slot started.
+    pub(super) starts: Vec<Micros>,
     pub(super) samples: Vec<Sample>,
+}
+
+impl Report {
+    pub(super) fn telling_samples(&self) -> impl Iterator<Item = &Sample> {
+        self.samples
+            .iter()
+            .filter(|sample| sample.ending != Ending::Ignored)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -50,39 +63,43 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn arrive(&mut self, _now: Micros) {
+    pub fn arrive(&mut self) {
         self.report.arrived = self.report.arrived.saturating_add(1);
     }
 
-    pub fn shed(&mut self, _now: Micros) {
+    pub fn shed(&mut self) {
         self.report.shed = self.report.shed.saturating_add(1);
     }
 
-    pub fn start(&mut self, now: Micros, _waited: Micros, _degraded: bool) -> Stamp {
-        Stamp { started_at: now }
+    pub fn start(&mut self, now: Micros, waited: Micros) -> Stamp {
+        self.report.starts.push(now);
+        Stamp {
+            started_at: now,
+            waited,
+        }
     }
 
     /// `now` is when the slot is released, and `responded_at` when the response began.
     pub fn finish(
         &mut self,
-        Stamp { started_at }: Stamp,
+        Stamp { started_at, waited }: Stamp,
         now: Micros,
         responded_at: Option<Micros>,
         ending: Ending,
     ) {
-        if ending != Ending::Ignored {
-            self.report.samples.push(Sample {
-                started_at,
-                held: now.saturating_sub(started_at).max(1),
-                latency: responded_at.unwrap_or(now).saturating_sub(started_at),
-                ending,
-            });
-        }
+        self.report.samples.push(Sample {
+            started_at,
+            waited,
+            held: now.saturating_sub(started_at).max(1),
+            latency: responded_at.unwrap_or(now).saturating_sub(started_at),
+            ending,
+        });
     }
 
     pub fn report(&mut self, now: Micros) -> Report {
         // Room for a busier tick than this one, so that requests do not allocate.
         let next = Report {
+            starts: Vec::with_capacity(2 * self.report.starts.len()),
             samples: Vec::with_capacity(2 * self.report.samples.len()),
             ..Report::default()
         };

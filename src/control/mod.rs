@@ -89,10 +89,10 @@ impl Controller {
         self.arrived = self.arrived.saturating_add(report.arrived);
         self.shed = self.shed.saturating_add(report.shed.into());
         self.recent.absorb(report);
-        for sample in &report.samples {
+        self.auto.absorb(report);
+        for sample in report.telling_samples() {
             self.backlog.absorb(sample);
             self.aimd.absorb(sample);
-            self.auto.absorb(sample);
         }
     }
 

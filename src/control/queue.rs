@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use super::{Ending, Sample, Tick};
 use crate::time::{MILLISECOND, Micros, SECOND};
 
-const LONGEST_WAIT: Micros = 60 * SECOND;
+const LONGEST_WAIT: Micros = 120 * SECOND;
 /// Each waiter is a stream that Envoy keeps in memory.
 const MOST_WAITERS: u32 = 10_000;
 /// The pace is a mean over about this many requests.

@@ -1,181 +1,228 @@
 //! One measurement of the service, at one limit.
+//!
+//! A round judges only the requests that started in it, and waits until most of those have ended.
+//! Whatever happens to end in a window would be the slow requests of the limit before, and the
+//! quick ones of this.
 
 use bytemuck::{Pod, Zeroable};
 
+use super::latencies::{BIN_WIDTH, Latencies};
+use super::reading::Reading;
 use crate::control::{Ending, Sample, Tick};
 use crate::time::{MILLISECOND, Micros, as_seconds};
 
-/// A round opens once requests that started in it outnumber older ones, among those ending, by this.
-const LEAD_TO_OPEN: f64 = 3.0;
-/// A request that was given up would have taken longer. It counts as this many times its age.
-const LOSS_PENALTY: f64 = 2.0;
+/// The share of a round's requests that it waits for. Its latency is the mean log of the slower
+/// half of these: the tail is noise, and the quickest may be requests that do no real work.
+const AWAITED: f64 = 0.8;
+/// Leaving out the tail shrinks a normal distribution's deviation by this factor.
+const TAIL_CORRECTION: f64 = 1.35;
 /// The variance of log latency that a round assumes, with the weight of a few samples.
 const PRIOR_VARIANCE: f64 = 0.4;
 const PRIOR_SAMPLES: f64 = 3.0;
+/// What is still in flight at 12 times the latency of the rest is slow by nature.
+const BY_NATURE: f64 = 2.5;
+/// A request that was given up would have taken longer. It counts as this many times its age.
+const LOST_AGE_FACTOR: f64 = 2.0;
+/// Losses hide in the tail, and leave work behind in the service. Each 1% of them adds this many
+/// percent to the latency, up to a factor of e.
+const LOSS_PENALTY: f64 = 4.0;
+/// The fewest requests that say anything.
+const FEWEST_SAMPLES: f64 = 3.0;
+/// A service is failing when it gives this many errors for each answer.
+const FAILING_RATIO: f64 = 32.0;
+/// Other workers report up to a tick late.
+const REPORT_DELAY: Micros = 10 * MILLISECOND;
+/// A pool in use is stepped more often, so any more of a gap was idle time.
+const LONGEST_STEP: Micros = 400 * MILLISECOND;
 
-/// What a round found. Logarithms are natural, so a difference of 0.1 is about 10%.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct Reading {
-    /// The log of the number in flight.
-    pub level: f64,
-    /// The mean log of seconds in a slot. Unlike the plain mean, a few slow requests hardly move it.
-    pub latency: f64,
-    /// The standard deviation of the same.
-    pub spread: f64,
-    pub samples: f64,
-    /// The plain mean, in seconds.
-    pub mean: f64,
+/// A round takes in requests until it has `enough`, or `least` and has been open for `seconds`.
+#[derive(Clone, Copy, Debug)]
+pub struct Size {
+    pub least: f64,
+    pub enough: f64,
     pub seconds: f64,
-    /// Arrivals a second.
-    pub demand: f64,
-    /// The share of the time for which the limit was binding.
-    pub binding: f64,
-}
-
-impl Reading {
-    /// The standard error of `latency`.
-    pub fn error(&self) -> f64 {
-        self.spread / self.samples.sqrt()
-    }
-
-    pub fn throughput(&self) -> f64 {
-        self.samples / self.seconds
-    }
-
-    /// Whether it is clear on which side of `threshold` the latency lies, or no use waiting longer.
-    pub fn decides(&self, threshold: f64) -> bool {
-        let is_clear =
-            (self.latency - threshold).abs() > 2.5 * self.error() && self.samples >= 12.0;
-        let is_overdue = self.seconds > (6.0 * self.latency.exp()).max(0.5) && self.samples >= 8.0;
-        is_clear || is_overdue || self.error() < 0.03
-    }
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Round {
-    /// When the limit changed.
     since: Micros,
-    lead: f64,
-    /// For how long requests have been kept waiting while none ended.
-    silence: Micros,
-    sums: Sums,
+    first_start: Micros,
+    /// When it stopped taking in requests; 0 while it is open.
+    until: Micros,
+    /// Its own requests. Errors are taken out: they are often quick, and would pass for room.
+    started: f64,
+    ended: f64,
+    lost: f64,
+    failed: f64,
+    latencies: Latencies,
+    crowd: Crowd,
+    traffic: Traffic,
 }
 
-/// Since the round opened. Times are in seconds.
+/// How many were in flight when the round's requests started.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-struct Sums {
+struct Crowd {
+    sum: f64,
+    starts: f64,
+    starts_this_step: f64,
+    in_flight_last_step: f64,
+}
+
+/// All that happened during the round, whenever the requests started.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+struct Traffic {
     seconds: f64,
     binding_seconds: f64,
     slot_seconds: f64,
     arrived: f64,
-    samples: f64,
-    /// The samples that timed out or were abandoned.
+    ended: f64,
     lost: f64,
-    /// Errors are no samples: they are often quick, and would pass for a service with room.
-    failed: f64,
-    held: f64,
-    log: f64,
-    log_squared: f64,
 }
 
 impl Round {
-    /// Waits for a new limit to show in the requests that end.
-    pub fn after_change(now: Micros) -> Self {
-        Self {
-            since: now,
-            ..Self::zeroed()
+    pub fn new(tick: &Tick) -> Self {
+        let mut round = Self::zeroed();
+        round.since = tick.now;
+        round.crowd.in_flight_last_step = tick.in_flight.into();
+        round
+    }
+
+    pub fn start(&mut self, at: Micros) {
+        if self.includes(at) {
+            if self.started == 0.0 {
+                self.first_start = at;
+            }
+            self.started += 1.0;
+            self.crowd.starts_this_step += 1.0;
         }
     }
 
-    /// Measures afresh at the same limit.
-    pub fn again(&mut self) {
-        self.sums = Sums::zeroed();
-    }
-
-    pub fn absorb(&mut self, sample: &Sample) {
-        self.silence = 0;
-        if !self.is_open() {
-            let vote = if sample.started_at >= self.since {
-                1.0
-            } else {
-                -1.0
-            };
-            self.lead = (self.lead + vote).max(0.0);
+    pub fn end(&mut self, sample: &Sample) {
+        let is_lost = matches!(sample.ending, Ending::TimedOut | Ending::Abandoned);
+        self.traffic.ended += 1.0;
+        // What is lost before the round's first start is the last limit's doing.
+        self.traffic.lost += f64::from(is_lost && self.started > 0.0);
+        if !self.includes(sample.started_at) {
             return;
         }
-        let sums = &mut self.sums;
-        let mut held = as_seconds(sample.held);
-        match sample.ending {
-            Ending::Failed | Ending::Overloaded => return sums.failed += 1.0,
-            Ending::TimedOut | Ending::Abandoned => {
-                sums.lost += 1.0;
-                held *= LOSS_PENALTY;
-            }
-            _ => {}
+        let has_failed = matches!(sample.ending, Ending::Failed | Ending::Overloaded);
+        if has_failed || sample.ending == Ending::Ignored {
+            self.started -= 1.0;
+            self.failed += f64::from(has_failed);
+        } else {
+            self.ended += 1.0;
+            self.lost += f64::from(is_lost);
+            let factor = if is_lost { LOST_AGE_FACTOR } else { 1.0 };
+            self.latencies.record(factor * as_seconds(sample.held));
         }
-        let log = held.ln();
-        sums.samples += 1.0;
-        sums.held += held;
-        sums.log += log;
-        sums.log_squared += log * log;
     }
 
     pub fn pass(&mut self, tick: &Tick) {
-        // A pool in use is stepped more often, so any more than this was idle time.
-        let busy = tick.elapsed.min(400 * MILLISECOND);
-        self.silence = if tick.is_binding {
-            self.silence.saturating_add(busy)
-        } else {
-            0
-        };
-        if self.is_open() {
-            let (sums, seconds) = (&mut self.sums, as_seconds(busy));
-            sums.seconds += seconds;
-            sums.binding_seconds += if tick.is_binding { seconds } else { 0.0 };
-            sums.slot_seconds += seconds * f64::from(tick.in_flight);
-            sums.arrived += f64::from(tick.arrived);
+        let (seconds, in_flight) = (
+            as_seconds(tick.elapsed.min(LONGEST_STEP)),
+            f64::from(tick.in_flight),
+        );
+        let traffic = &mut self.traffic;
+        traffic.seconds += seconds;
+        traffic.binding_seconds += seconds * f64::from(tick.is_binding);
+        traffic.slot_seconds += seconds * in_flight;
+        traffic.arrived += f64::from(tick.arrived);
+
+        // Those who rush in when the limit rises find, on average, half of the rush before them.
+        let crowd = &mut self.crowd;
+        let starts = std::mem::take(&mut crowd.starts_this_step);
+        crowd.sum += starts * in_flight.midpoint(crowd.in_flight_last_step.min(in_flight));
+        crowd.starts += starts;
+        crowd.in_flight_last_step = in_flight;
+    }
+
+    pub fn close_at(&mut self, size: Size, now: Micros) {
+        let has_lasted = as_seconds(now.saturating_sub(self.first_start)) >= size.seconds;
+        let is_full = self.started >= size.least && (self.started >= size.enough || has_lasted);
+        if self.until == 0 && (is_full || self.lost >= FEWEST_SAMPLES) {
+            self.until = now;
         }
     }
 
-    pub fn silent_seconds(&self) -> f64 {
-        as_seconds(self.silence)
+    pub fn seconds(&self) -> f64 {
+        self.traffic.seconds
     }
 
-    /// Whether the service is too slow for nearly all of its clients, or fails all that it is
-    /// sent while more wait. Latency is then cut short, and says nothing.
+    /// The mean number in flight when its requests started, if any have.
+    pub fn crowd(&self) -> Option<f64> {
+        (self.crowd.starts > 0.0).then(|| self.crowd.sum / self.crowd.starts)
+    }
+
+    pub fn has_answers(&self) -> bool {
+        self.ended > 0.0
+    }
+
+    pub fn awaits_none(&self) -> bool {
+        self.ended >= self.started
+    }
+
+    /// Whether the service was too slow for half of its clients, or fails all that it is sent
+    /// while more wait. Latency is then cut short, and says nothing.
     pub fn is_futile(&self) -> bool {
-        let sums = &self.sums;
-        let is_too_slow = sums.lost >= 4.0 && sums.lost >= 0.75 * sums.samples;
-        let is_failing = sums.failed >= 32.0 * (sums.samples + 1.0)
-            && sums.binding_seconds > (sums.seconds / 2.0).max(0.25);
+        let traffic = &self.traffic;
+        let is_too_slow = self.lost >= FEWEST_SAMPLES.max(self.started / 2.0);
+        let is_failing = self.failed >= FAILING_RATIO * (self.ended + 1.0)
+            && traffic.binding_seconds > (traffic.seconds / 2.0).max(0.25);
         is_too_slow || is_failing
     }
 
-    /// There is none until the round has lasted for half a typical latency.
-    pub fn reading(&self, limit: f64) -> Option<Reading> {
-        let sums = &self.sums;
-        let latency = sums.log / sums.samples;
-        if sums.samples < 4.0 || sums.seconds < (latency.exp() / 2.0).max(0.03) {
-            return None;
-        }
-        let squares = (sums.log_squared - sums.log * latency).max(0.0);
-        let variance = (squares + PRIOR_VARIANCE * PRIOR_SAMPLES) / (sums.samples + PRIOR_SAMPLES);
-        Some(Reading {
-            level: (sums.slot_seconds / sums.seconds).min(limit).max(1.0).ln(),
-            latency,
-            spread: variance.sqrt(),
-            samples: sums.samples,
-            mean: sums.held / sums.samples,
-            seconds: sums.seconds,
-            demand: sums.arrived / sums.seconds,
-            binding: sums.binding_seconds / sums.seconds,
-        })
+    /// Whether so few have ended by now that the round's latency will be above `latency`.
+    pub fn is_slower_than(&self, latency: f64, now: Micros) -> bool {
+        let are_few = self.ended < AWAITED / 2.0 * self.started - self.started.sqrt() / 2.0;
+        self.until != 0 && are_few && self.youngest(now) > latency + BIN_WIDTH / 2.0
     }
 
-    fn is_open(&self) -> bool {
-        self.lead >= LEAD_TO_OPEN || self.since == 0
+    pub fn reading(&self, now: Micros) -> Option<Reading> {
+        let is_closed = self.until != 0 && now >= self.until.saturating_add(REPORT_DELAY);
+        if !is_closed || self.ended < FEWEST_SAMPLES || self.traffic.seconds <= 0.0 {
+            return None;
+        }
+        let has_most = self.ended >= AWAITED * self.started;
+        let count = AWAITED
+            * if has_most {
+                self.started.max(self.ended)
+            } else {
+                self.ended
+            };
+        let awaited = self.latencies.fastest(count);
+        let latency = 2.0 * awaited.mean - self.latencies.fastest(count / 2.0).mean;
+        // None that is still in flight can turn out to be among the quick ones.
+        let is_settled = has_most && self.youngest(now) >= awaited.highest - BIN_WIDTH;
+        let is_ready = self.awaits_none() || is_settled || self.youngest(now) > latency + BY_NATURE;
+        is_ready.then(|| self.summarise(latency, TAIL_CORRECTION * awaited.deviation))
+    }
+
+    fn summarise(&self, latency: f64, deviation: f64) -> Reading {
+        let traffic = &self.traffic;
+        let squares = deviation.powi(2) * self.ended + PRIOR_VARIANCE * PRIOR_SAMPLES;
+        let lost = traffic.lost / traffic.ended;
+        Reading {
+            level: self.crowd().unwrap_or(1.0).max(1.0).ln(),
+            latency: latency + (LOSS_PENALTY * lost).min(1.0),
+            spread: (squares / (self.ended + PRIOR_SAMPLES)).sqrt(),
+            samples: self.ended,
+            in_flight: traffic.slot_seconds / traffic.seconds,
+            throughput: traffic.ended / traffic.seconds,
+            demand: traffic.arrived / traffic.seconds,
+            binding: traffic.binding_seconds / traffic.seconds,
+            lost,
+        }
+    }
+
+    fn includes(&self, started_at: Micros) -> bool {
+        started_at >= self.since && (self.until == 0 || started_at < self.until)
+    }
+
+    /// The log of the least age that any of a closed round's requests has reached.
+    fn youngest(&self, now: Micros) -> f64 {
+        as_seconds(now.saturating_sub(self.until)).ln()
     }
 }

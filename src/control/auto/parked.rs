@@ -1,0 +1,78 @@
+//! Requests that are slow by nature, such as long polls.
+//!
+//! They hold a slot and no worker, so the limit is raised by their number. A request counts as
+//! parked once it is far older than the rest while the service goes on answering newer ones. In a
+//! service that hangs or crawls nothing new is answered, so nothing is parked.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::control::{Ending, Sample};
+use crate::time::{MILLISECOND, Micros};
+
+/// A generation lasts this many mean latencies, and a request is parked after one or two.
+const GENERATION: f64 = 15.0;
+const SHORTEST_GENERATION: Micros = 50 * MILLISECOND;
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Parked {
+    current: Generation,
+    previous: Generation,
+    /// Answers to requests of the current generation.
+    answered: u32,
+    count: u32,
+}
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+struct Generation {
+    since: Micros,
+    /// Signed, since one worker may report an end before another reports earlier starts.
+    in_flight: i64,
+}
+
+impl Parked {
+    pub fn start(&mut self, at: Micros) {
+        if let Some(generation) = self.generation_of(at) {
+            generation.in_flight = generation.in_flight.saturating_add(1);
+        }
+    }
+
+    /// Says whether the request was parked.
+    pub fn end(&mut self, sample: &Sample) -> bool {
+        if sample.started_at >= self.current.since && sample.ending == Ending::Served {
+            self.answered = self.answered.saturating_add(1);
+        }
+        let Some(generation) = self.generation_of(sample.started_at) else {
+            self.count = self.count.saturating_sub(1);
+            return true;
+        };
+        generation.in_flight = generation.in_flight.saturating_sub(1);
+        false
+    }
+
+    /// How many of those in flight are parked. `pace` is the mean latency, in seconds.
+    pub fn count(&mut self, now: Micros, in_flight: u32, pace: f64) -> u32 {
+        let lasts = ((GENERATION * pace * 1e6) as Micros).max(SHORTEST_GENERATION);
+        let is_flowing = i64::from(self.answered) > self.current.in_flight.max(4);
+        if is_flowing && now.saturating_sub(self.current.since) >= lasts {
+            let stayed = u32::try_from(self.previous.in_flight).unwrap_or(0);
+            self.count = self.count.saturating_add(stayed);
+            self.previous = self.current;
+            self.current = Generation {
+                since: now,
+                in_flight: 0,
+            };
+            self.answered = 0;
+        }
+        // The requests of a VM that died never end.
+        self.count = self.count.min(in_flight);
+        self.count
+    }
+
+    fn generation_of(&mut self, started_at: Micros) -> Option<&mut Generation> {
+        [&mut self.current, &mut self.previous]
+            .into_iter()
+            .find(|generation| started_at >= generation.since)
+    }
+}
