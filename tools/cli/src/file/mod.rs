@@ -32,6 +32,22 @@ pub struct OnePolicy {
 impl OnePolicy {
     pub fn load(&self) -> anyhow::Result<Policy> {
         let file = PolicyFile::read(&self.file)?;
+        file.compile(self.choose(&file)?)
+    }
+
+    /// As it would be with `mode: enforce` at its top. Each rule keeps its own.
+    pub fn load_enforcing(&self) -> anyhow::Result<Policy> {
+        let file = PolicyFile::read(&self.file)?;
+        let found = self.choose(&file)?;
+        let Some(written) = file.unpacked(found)?.1 else {
+            return file.compile(found);
+        };
+        let mut policy = written.to_json();
+        policy["mode"] = "enforce".into();
+        Ok(Policy::from_plugin_config(policy.to_string().as_bytes())?)
+    }
+
+    fn choose<'f>(&self, file: &'f PolicyFile) -> anyhow::Result<&'f Found> {
         let mut names = Vec::new();
         for (position, found) in (1..).zip(&file.policies) {
             let policy = file.compile(found)?;
@@ -48,7 +64,7 @@ impl OnePolicy {
                 if found.is_absent() {
                     eprintln!("{}: {ABSENT}", file.place(found.line));
                 }
-                return Ok(policy);
+                return Ok(found);
             }
             names.extend(own_names.into_iter().flatten().next());
         }
@@ -109,12 +125,16 @@ impl PolicyFile {
         format!("{}:{line}", self.name)
     }
 
+    fn unpacked(&self, found: &Found) -> anyhow::Result<Unpacked> {
+        match &found.config {
+            Config::Absent => Ok((Vec::new(), None)),
+            Config::Plain(node) => Ok(as_json(node)),
+            Config::Any(node) => unpack(node).with_context(|| self.place(found.line)),
+        }
+    }
+
     pub fn compile(&self, found: &Found) -> anyhow::Result<Policy> {
-        let (bytes, written) = match &found.config {
-            Config::Absent => (Vec::new(), None),
-            Config::Plain(node) => as_json(node),
-            Config::Any(node) => unpack(node).with_context(|| self.place(found.line))?,
-        };
+        let (bytes, written) = self.unpacked(found)?;
         Policy::from_plugin_config(&bytes).map_err(|fault| {
             let line = written.map_or(found.line, |policy| policy.line_of(&fault.path));
             anyhow!("{}: {fault}", self.place(line))
@@ -137,13 +157,13 @@ fn read_bytes(path: &Path) -> anyhow::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// For slips that the parser notices only by what they break, on that line or the next.
+/// For slips that the parser notices only by what they break, up to two lines later.
 fn likely_slip(bytes: &[u8], line: u64) -> &'static str {
     let text = String::from_utf8_lossy(bytes);
     let mut nearby = text
         .lines()
         .take(line as usize)
-        .skip((line as usize).saturating_sub(2));
+        .skip((line as usize).saturating_sub(3));
     if nearby.clone().any(|line| line.contains('\u{a0}')) {
         "; replace the no-break space (U+00A0) with a plain one"
     } else if nearby.any(|line| line.trim_start().starts_with("//")) {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use serde_saphyr::UserMessageFormatter;
-use spillway::policy::Policy;
+use spillway::policy::{Mode, Policy};
 use spillway_sim::{Scenario, Simulation};
 
 use crate::file::OnePolicy;
@@ -24,6 +24,9 @@ const NO_PROTECTION: &[u8] = br#"{"concurrency": {"algorithm": "none"}, "brownou
 pub struct Args {
     #[command(flatten)]
     policy: OnePolicy,
+    /// Run a policy that only observes as if it enforced
+    #[arg(long)]
+    enforce: bool,
     /// Also draw the run, as an SVG file
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
@@ -36,7 +39,17 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, out: &mut dyn Write) -> anyhow::Result<()> {
-        let policy = self.policy.load()?;
+        let policy = if self.enforce {
+            self.policy.load_enforcing()?
+        } else {
+            self.policy.load()?
+        };
+        if policy.mode == Mode::Observe {
+            writeln!(
+                out,
+                "The policy only observes, so it changes nothing. Try --enforce.\n"
+            )?;
+        }
         let scenario = match &self.scenario {
             Some(path) => read_scenario(path).with_context(|| path.display().to_string())?,
             None => self.flags.scenario(&policy)?,

@@ -175,7 +175,7 @@ fn what_envoy_would_refuse_is_refused() {
         ),
         ("name:\u{a0}a\nmode: observe".to_owned(), "no-break space"),
         (
-            "{\n// Why\n\"mode\": \"observe\"}".to_owned(),
+            "// Why\n{\n\"mode\": \"observe\"}".to_owned(),
             "// comments",
         ),
         ("queue:\n\tsize: 1".to_owned(), "-:2: bad YAML: "),

@@ -109,3 +109,17 @@ fn shares_must_add_up() {
     let complaint = spillway(&["simulate", "-", "--request", "10% /a"], "{}").complaint();
     assert!(complaint.contains("add up to 10%"), "{complaint}");
 }
+
+#[test]
+fn a_policy_that_observes_changes_nothing_until_it_is_enforced() {
+    let policy = format!("mode: observe{FIXED}");
+    let flags = ["simulate", "-", "--workers", "2", "--duration", "3s"];
+    let observed = spillway(&flags, &policy).printed();
+    assert!(observed.contains("--enforce"));
+    assert_eq!(percentage(&observed, "with the policy", "shed"), 0.0);
+    let enforced = spillway(&[&flags[..], &["--enforce"]].concat(), &policy).printed();
+    assert!(
+        percentage(&enforced, "with the policy", "shed") > 30.0,
+        "{enforced}"
+    );
+}
