@@ -64,14 +64,14 @@ lint:
 	shellcheck tools/setup .ci/run
 
 # `make drills ARGS=--help` and `make cost ARGS=--help` list what can be chosen.
-.PHONY: drills cost quota dist/empty-filter.wasm
+.PHONY: drills cost quota etcd-load dist/empty-filter.wasm
 DRILL := cargo run --profile drill --package spillway-drill --
 
 demo: all
 	@tools/setup envoy
 	$(DRILL) demo
 
-bench: drills cost quota
+bench: drills cost quota etcd-load
 
 drills: all
 	@tools/setup envoy
@@ -85,6 +85,10 @@ quota: all
 	@tools/setup envoy quota
 	cargo bench --profile drill --package spillway-quota-server --bench quota
 	cargo run --profile drill --package spillway-sim --bin quota
+
+etcd-load:
+	@tools/setup etcd
+	cargo run --profile drill --package spillway-fleet-sim -- $(ARGS)
 
 dist/empty-filter.wasm: all
 	cargo build --package spillway-empty-filter --profile wasm --target $(WASM)

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::joined;
 use crate::reply::Reply;
 
 /// Why a call is refused.
@@ -37,7 +38,12 @@ impl Problem {
     }
 
     pub fn reply(&self) -> Reply {
-        let body = json!({"status": self.status, "detail": self.detail});
+        self.reply_with(Value::Null)
+    }
+
+    /// With more fields in the body.
+    pub fn reply_with(&self, more: Value) -> Reply {
+        let body = joined(json!({"status": self.status, "detail": self.detail}), more);
         let mut reply = reply(self.status, "application/problem+json", line(&body));
         let header = self.header.map(|(name, value)| (name, value.to_owned()));
         reply.headers.extend(header);

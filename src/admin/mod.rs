@@ -12,7 +12,7 @@ mod write;
 
 pub use answer::{Problem, json_reply};
 pub use route::{Ask, route};
-pub use status::{Status, audit_document, receipt};
+pub use status::{Status, audit_document, joined, receipt};
 pub use tally::Tally;
 pub use token::credential_headers;
 pub use write::{Intent, MAX_BODY_BYTES};

@@ -198,7 +198,8 @@ fn signal(signal: &OutsideSignal, reading: &Reading, now: Micros) -> Value {
     })
 }
 
-fn joined(mut object: Value, mut more: Value) -> Value {
+/// The fields of both objects. Those of `more` win.
+pub fn joined(mut object: Value, mut more: Value) -> Value {
     if let (Value::Object(fields), Value::Object(more)) = (&mut object, &mut more) {
         for (name, value) in more {
             fields.insert(name.clone(), value.take());

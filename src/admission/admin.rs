@@ -4,47 +4,65 @@ use serde_json::Value;
 
 use super::pool::Pool;
 use super::{Action, Decision, Worker};
-use crate::Turn;
 use crate::admin::{self, Ask, Intent, Problem, Status, Tally};
 use crate::degrade::{Orders, Write};
+use crate::fleet::etcd::Errand;
 use crate::policy::Token;
 use crate::reply::Reply;
 use crate::request::Request;
+use crate::{RequestId, Turn};
 
 impl Worker {
     /// `None` for a request that is not an admin call.
-    pub(super) fn answer_admin(&mut self, turn: &mut Turn, request: &Request) -> Option<Decision> {
+    pub(super) fn answer_admin(
+        &mut self,
+        turn: &mut Turn,
+        id: RequestId,
+        request: &Request,
+    ) -> Option<Decision> {
         self.policy.admin.as_ref()?;
         let policy = self.policy();
-        let answer = match admin::route(&policy, request)? {
+        let errand = match admin::route(&policy, request)? {
             Ok(Ask::Write(intent)) => return Some(unlogged(Action::ReadBody(Box::new(intent)))),
-            Ok(Ask::Page(page)) => Ok(page),
-            Ok(Ask::Status(viewer)) => Ok(admin::json_reply(&self.status(turn, viewer))),
-            Ok(Ask::Audit) => {
-                let entries = self.board.trail().read(turn.store);
-                Ok(admin::json_reply(&admin::audit_document(&entries)))
-            }
-            Err(problem) => Err(problem),
+            Ok(Ask::Page(page)) => return Some(conclude(turn, Ok(page))),
+            Ok(Ask::Status(viewer)) => Errand::Status(self.status(turn, viewer)),
+            Ok(Ask::Audit) => Errand::Audit(self.board.trail().read(turn.store)),
+            Err(problem) => return Some(conclude(turn, Err(problem))),
         };
-        Some(conclude(turn, answer))
+        Some(self.attend_to(turn, id, errand))
     }
 
     /// Follows [`Action::ReadBody`], with the whole body or with why there is none to be had.
     pub fn on_admin_body(
         &mut self,
         turn: &mut Turn,
+        id: RequestId,
         intent: &Intent,
         body: Result<Vec<u8>, Problem>,
     ) -> Decision {
-        let write = body.and_then(|body| intent.complete(&body));
-        let answer = write.and_then(|write| self.carry_out(turn, &write));
-        conclude(turn, answer)
+        match body.and_then(|body| intent.complete(&body)) {
+            Ok(write) => self.attend_to(turn, id, Errand::write(write)),
+            Err(problem) => conclude(turn, Err(problem)),
+        }
     }
 
     pub(super) fn count_throttled(&mut self, request: &Request, rule: usize) {
         if let Some((tally, limit)) = self.tally.as_mut().zip(self.policy.rate_limits.get(rule)) {
             tally.count_throttled(request.caller(), rule, &limit.name);
         }
+    }
+
+    fn attend_to(&mut self, turn: &mut Turn, id: RequestId, errand: Errand) -> Decision {
+        let answer = match (&mut self.etcd, errand) {
+            (Some(etcd), errand) => match etcd.submit(turn, id, errand) {
+                Some(reply) => Ok(reply),
+                None => return unlogged(Action::Pause),
+            },
+            (None, Errand::Status(status)) => Ok(admin::json_reply(&status)),
+            (None, Errand::Audit(trail)) => Ok(admin::json_reply(&admin::audit_document(&trail))),
+            (None, Errand::Write(change)) => self.carry_out(turn, &change.write),
+        };
+        conclude(turn, answer)
     }
 
     fn carry_out(&mut self, turn: &mut Turn, write: &Write) -> Result<Reply, Problem> {
@@ -76,7 +94,7 @@ impl Worker {
     }
 }
 
-fn conclude(turn: &mut Turn, answer: Result<Reply, Problem>) -> Decision {
+pub(super) fn conclude(turn: &mut Turn, answer: Result<Reply, Problem>) -> Decision {
     let reply = answer.unwrap_or_else(|problem| problem.reply());
     let outcome = match reply.status {
         200 => "ok",

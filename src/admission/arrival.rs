@@ -44,7 +44,7 @@ impl Worker {
     pub fn on_request(&mut self, turn: &mut Turn, id: RequestId, request: &Request) -> Decision {
         self.roster.note_request(turn);
         self.ticker.hurry(turn);
-        let answer = self.answer_admin(turn, request);
+        let answer = self.answer_admin(turn, id, request);
         let decision = answer.unwrap_or_else(|| self.judge(turn, id, request));
         if request.address_was_unverified() && !self.has_warned_of_address {
             self.has_warned_of_address = true;

@@ -5,6 +5,7 @@ mod admin;
 mod arrival;
 mod decision;
 mod ending;
+mod fleet;
 mod passage;
 mod pool;
 mod pools;
@@ -27,6 +28,7 @@ use tick::Ticker;
 
 use crate::admin::Tally;
 use crate::degrade::Board;
+use crate::fleet::etcd;
 use crate::fleet::quota::Quotas;
 use crate::gate::CallerCounts;
 use crate::policy::Policy;
@@ -42,6 +44,9 @@ pub struct Worker {
     roster: Roster,
     limiter: Limiter,
     quotas: Option<Quotas>,
+    etcd: Option<etcd::Client>,
+    /// For the admin calls in the outbox, which have no passage.
+    admin_replies: HashMap<RequestId, Decision>,
     board: Board,
     signals: Signals,
     /// Only for `/status`, so only if the policy has `admin`.
@@ -81,6 +86,8 @@ impl Worker {
         Ok(Self {
             limiter,
             quotas: Quotas::new(turn, &namespace, roster.secret(), &policy),
+            etcd: None,
+            admin_replies: HashMap::new(),
             signals: Signals::new(&namespace, &policy),
             tally: policy
                 .admin
@@ -144,6 +151,8 @@ impl Worker {
             // Its client may have left since.
             if let Some(passage) = self.passages.remove(&id) {
                 decided.push((id, self.carry_on(turn, id, passage)));
+            } else {
+                decided.extend(self.admin_replies.remove_entry(&id));
             }
         }
         self.is_wake_coming = false;
@@ -155,7 +164,7 @@ impl Worker {
         match call {
             CallId::Signal(index) => self.signals.on_call_reply(turn, index, &reply),
             CallId::Quota(call) => self.on_quota_reply(turn, call, &reply),
-            CallId::Etcd(_) => {}
+            CallId::Etcd(link) => self.on_etcd_reply(turn, link, reply),
         }
     }
 

@@ -183,6 +183,9 @@ impl Worker {
     fn lead(&mut self, turn: &mut Turn) {
         self.sweep(turn);
         self.signals.lead(turn, &self.policy);
+        if let Some(etcd) = &mut self.etcd {
+            etcd.lead(turn);
+        }
         let names = self.board.watched_pools(&self.policy);
         if names.iter().any(|name| self.pools.index_of(name).is_none()) {
             self.pools.refresh(turn, self.roster.me());

@@ -27,7 +27,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub(super) fn automatic(
+    pub(crate) fn automatic(
         wall: Micros,
         switch: String,
         (before, after): (&str, &str),

@@ -5,6 +5,7 @@ use super::latch::Latch;
 use super::orders::Orders;
 use super::pressure::{PoolView, Pressure, Tripwires};
 use super::snapshot::Snapshot;
+use super::stagger::Stagger;
 use super::state::{Scene, State};
 use super::switch::{Source, Switch};
 use crate::Turn;
@@ -24,6 +25,7 @@ pub struct Board {
     trail: Trail,
     /// When the gauges are set again even if no switch has changed.
     pub(super) gauges_due: Micros,
+    pub stagger: Stagger,
 }
 
 impl Board {
@@ -41,6 +43,7 @@ impl Board {
             outside: Values::new(namespace, policy),
             trail: Trail::new(namespace),
             gauges_due: 0,
+            stagger: Stagger::default(),
         }
     }
 
@@ -66,6 +69,7 @@ impl Board {
             wall: turn.wall,
             pools: std::slice::from_ref(pool),
             outside: &[],
+            stagger: self.stagger,
         };
         // After a lost race, the next arrival or tick brings the same news.
         let entries = self.change(turn, policy, |state| state.notice(&scene));
@@ -111,6 +115,7 @@ impl Board {
             wall: turn.wall,
             pools,
             outside: &outside,
+            stagger: self.stagger,
         };
         // Another worker may just have latched on a pool that the caller was not asked to read.
         let asked = self.watched_pools(policy);
@@ -136,10 +141,10 @@ impl Board {
         policy: &Policy,
         edit: impl Fn(&mut Orders) -> Vec<Entry>,
     ) -> Result<Vec<Entry>, Contended> {
-        let (now, wall) = (turn.now, turn.wall);
+        let (now, wall, stagger) = (turn.now, turn.wall, self.stagger);
         self.change(turn, policy, |state| {
             let entries = edit(&mut state.orders);
-            state.orders.set_deadlines(now, wall);
+            state.orders.set_deadlines(now, wall, stagger);
             entries
         })
     }

@@ -12,6 +12,7 @@ mod pressure;
 mod recovery;
 mod ruling;
 mod snapshot;
+mod stagger;
 mod state;
 mod switch;
 #[cfg(test)]
@@ -23,5 +24,6 @@ pub use board::Board;
 pub use orders::{Order, Orders, Position, Target, Write};
 pub use pressure::{PoolView, Readings};
 pub use snapshot::{Cause, Condition};
+pub use stagger::Stagger;
 pub use switch::{describe_trigger, lowest_in_flight_trigger};
 pub use verdict::{Block, Marks, Ruling};

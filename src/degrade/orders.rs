@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::audit::{Entry, timestamp};
+use super::stagger::Stagger;
 use crate::policy::{Class, Policy};
 use crate::time::Micros;
 
@@ -10,7 +11,7 @@ use crate::time::Micros;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Position {
-    /// The policy decides. It is never stored.
+    /// The policy decides.
     Auto,
     Killed,
     Live,
@@ -20,7 +21,7 @@ pub enum Position {
     Background,
     /// Shed the degraded class and below.
     Degraded,
-    /// Shed no class. It is never stored.
+    /// Shed no class.
     None,
 }
 
@@ -40,6 +41,11 @@ impl Position {
 
     pub(super) fn is_on(self) -> bool {
         matches!(self, Self::Killed | Self::Forced)
+    }
+
+    /// Whether it stands for having no order, so that [`Orders`] never holds it.
+    fn clears(self) -> bool {
+        matches!(self, Self::Auto | Self::None)
     }
 
     /// The highest class that is refused.
@@ -129,6 +135,18 @@ pub struct Write {
     pub ttl: Option<Micros>,
 }
 
+impl Write {
+    pub fn entry(&self, before: &str, wall: Micros) -> Entry {
+        let change = (before, self.position.name());
+        Entry {
+            who: self.who.clone(),
+            automatic: false,
+            expires: self.ttl.map(|ttl| timestamp(wall.saturating_add(ttl))),
+            ..Entry::automatic(wall, self.target.path(), change, self.reason.clone())
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Order {
     /// `features/NAME`, `brownout` or `shed`.
@@ -145,6 +163,27 @@ pub struct Order {
 }
 
 impl Order {
+    pub fn new(switch: String, write: &Write, wall: Micros) -> Self {
+        Self {
+            switch,
+            state: write.position,
+            who: write.who.clone(),
+            reason: write.reason.clone(),
+            at: wall,
+            ttl: write.ttl,
+            deadline: None,
+        }
+    }
+
+    pub fn is_in_force(&self, wall: Micros) -> bool {
+        !self.state.clears() && self.expires_at().is_none_or(|end| wall < end)
+    }
+
+    /// Whether it is the same order, whichever proxy's deadline it has.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (self.state, self.at, self.ttl) == (other.state, other.at, other.ttl)
+    }
+
     /// On the wall clock.
     pub fn expires_at(&self) -> Option<Micros> {
         self.ttl.map(|ttl| self.at.saturating_add(ttl))
@@ -180,7 +219,7 @@ impl Orders {
     /// Returns the write's audit entry, or `None` if it changes nothing, as a repeat does.
     pub fn apply(&mut self, policy: &Policy, write: &Write, wall: Micros) -> Option<Entry> {
         let switches = write.target.switches(policy);
-        let clears = matches!(write.position, Position::Auto | Position::None);
+        let clears = write.position.clears();
         let holds = |switch: &String| self.get(switch).map_or(clears, |it| it.repeats(write));
         if switches.iter().all(holds) {
             return None;
@@ -188,30 +227,18 @@ impl Orders {
         let before = self.common_position(&switches);
         self.0.retain(|order| !switches.contains(&order.switch));
         if !clears {
-            self.0.extend(switches.into_iter().map(|switch| Order {
-                switch,
-                state: write.position,
-                who: write.who.clone(),
-                reason: write.reason.clone(),
-                at: wall,
-                ttl: write.ttl,
-                deadline: None,
-            }));
+            let order = |switch| Order::new(switch, write, wall);
+            self.0.extend(switches.into_iter().map(order));
         }
-        let change = (before, write.position.name());
-        Some(Entry {
-            who: write.who.clone(),
-            automatic: false,
-            expires: write.ttl.map(|ttl| timestamp(wall.saturating_add(ttl))),
-            ..Entry::automatic(wall, write.target.path(), change, write.reason.clone())
-        })
+        Some(write.entry(before, wall))
     }
 
     /// Ties each TTL to the monotonic clock, so that a step of the wall clock does not move it.
-    pub(super) fn set_deadlines(&mut self, now: Micros, wall: Micros) {
+    pub(super) fn set_deadlines(&mut self, now: Micros, wall: Micros, stagger: Stagger) {
         for order in self.0.iter_mut().filter(|order| order.deadline.is_none()) {
             let left = order.expires_at().map(|end| end.saturating_sub(wall));
-            order.deadline = left.map(|left| now.saturating_add(left));
+            let delay = stagger.delay(order.ttl.unwrap_or_default());
+            order.deadline = left.map(|left| now.saturating_add(left).saturating_add(delay));
         }
     }
 

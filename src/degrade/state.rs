@@ -9,6 +9,7 @@ use super::latch::{Latch, Phase};
 use super::orders::{Orders, Target};
 use super::pressure::PoolView;
 use super::recovery::{Tracked, next_to_end};
+use super::stagger::Stagger;
 use super::switch::{Kind, Sample, Source, Switch};
 use crate::policy::{Mode, Policy, Signal};
 use crate::time::{MILLISECOND, Micros};
@@ -29,6 +30,7 @@ pub(super) struct Scene<'a> {
     pub pools: &'a [PoolView<'a>],
     /// The policy's outside signals, in its order: `None` for one with no recent value.
     pub outside: &'a [Option<f64>],
+    pub stagger: Stagger,
 }
 
 impl<'a> Scene<'a> {
@@ -128,8 +130,10 @@ impl State {
             if let Some(switch) = scene.owner(&latch) {
                 let mut samples = scene.samples(switch);
                 let seen = samples.find(|(source, _)| *source == latch.source());
+                let mut sample = seen.map_or_else(|| switch.read_nothing(), |(_, sample)| sample);
+                sample.hold = sample.hold.saturating_add(scene.stagger.delay(sample.hold));
                 all.push(Tracked {
-                    sample: seen.map_or_else(|| switch.read_nothing(), |(_, sample)| sample),
+                    sample,
                     in_effect: self.why_no_effect(&switch).is_none(),
                     latch,
                     switch,

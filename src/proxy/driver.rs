@@ -10,6 +10,7 @@ use super::abi;
 use super::calls::Calls;
 use super::host::{self, Host};
 use super::metrics::Metrics;
+use super::profile;
 use super::upload::Uploads;
 use super::wakes::Wakes;
 use crate::admin::Problem;
@@ -80,6 +81,9 @@ impl Driver {
                 self.configured_at,
             )
             .ok();
+            if let Some(worker) = &mut self.worker {
+                worker.connect_to_etcd(&mut turn, profile::read);
+            }
         }
         let result = self.worker.as_mut().map(|worker| act(worker, &mut turn));
         if result.is_none() {
@@ -106,6 +110,12 @@ impl Driver {
             .is_some_and(|worker| worker.follows(id))
     }
 
+    pub fn owes_reply(&self, id: RequestId) -> bool {
+        self.worker
+            .as_ref()
+            .is_some_and(|worker| worker.owes_reply(id))
+    }
+
     pub fn tick(&mut self) {
         self.wall_offset = host::wall_time().wrapping_sub(host::monotonic_time());
         self.root_turn(Worker::on_tick);
@@ -122,7 +132,7 @@ impl Driver {
         let Some(intent) = self.uploads.end(id) else {
             return false;
         };
-        let decision = self.turn(|worker, turn| worker.on_admin_body(turn, &intent, body()));
+        let decision = self.turn(|worker, turn| worker.on_admin_body(turn, id, &intent, body()));
         decision.as_ref().map(apply);
         true
     }

@@ -6,6 +6,7 @@ mod calls;
 mod driver;
 mod host;
 mod metrics;
+mod profile;
 mod root;
 mod safety_net;
 mod stream;

@@ -103,6 +103,10 @@ impl HttpContext for Stream {
         if self.finish_upload(|| Err(upload::lost_body())) {
             return Action::Pause;
         }
+        // The headers of a write with a body have gone on, and the service may beat etcd to a reply.
+        if self.driver.with(|driver| driver.owes_reply(self.id)) == Some(true) {
+            return Action::Pause;
+        }
         let map = MapType::HttpResponseHeaders;
         let edits = self.follow_up(|worker, turn| worker.on_response(turn, self.id, &map));
         host::edit_headers(map, &edits.unwrap_or_default());

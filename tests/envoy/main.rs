@@ -3,6 +3,7 @@
 mod credentials;
 mod examples;
 mod faults;
+mod fleet_switches;
 mod flow_control;
 mod harness;
 mod identity;

@@ -40,7 +40,8 @@ async fn main() -> Result<()> {
         }
     }
     ensure!(manifests > 0, "envoy/istio has no manifests");
-    check_label_patch(&server)
+    check_label_patch(&server)?;
+    check_fleet_files(&server)
 }
 
 fn check_manifest(server: &ApiServer, manifest: &str) -> Result<()> {
@@ -71,5 +72,22 @@ fn check_label_patch(server: &ApiServer) -> Result<()> {
         "the pods lack the annotation: {stored}"
     );
     println!("{patch} ... ok");
+    Ok(())
+}
+
+/// Patches the Deployment that [`check_label_patch`] made.
+fn check_fleet_files(server: &ApiServer) -> Result<()> {
+    let folder = checkout("envoy/fleet/istio");
+    check_manifest(server, &fs::read_to_string(folder.join("plugin.yaml"))?)?;
+    server.apply(&fs::read_to_string(folder.join("service-entry.yaml"))?)?;
+    let patch = folder.join("etcd-login.yaml").display().to_string();
+    server.kubectl(&["patch", "deployment", "orders", "--patch-file", &patch])?;
+    let stored = yaml(server.kubectl(&["get", "deployment", "orders", "--output=json"])?);
+    let containers = &stored["spec"]["template"]["spec"]["containers"];
+    ensure!(
+        containers.as_array().is_some_and(|all| all.len() == 2),
+        "the patch must add one container to the service's: {containers}"
+    );
+    println!("{} ... ok", folder.display());
     Ok(())
 }

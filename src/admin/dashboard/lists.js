@@ -30,6 +30,26 @@ function auditItem(entry) {
 }
 
 /**
+ * Those that are behind come first, since a fleet can have a thousand proxies.
+ * @param {Status} status
+ */
+function showFleet({ etcd, proxies = [], proxy_count }) {
+  const newest = Math.max(...proxies.map((proxy) => proxy.revision));
+  const current = proxies.filter((proxy) => proxy.revision === newest).length;
+  const items = proxies
+    .toSorted((one, other) => one.revision - other.revision || one.name.localeCompare(other.name))
+    .map(({ name, revision, self }) => {
+      const state = revision < newest ? badge("behind", "warn") : badge("up to date", "good");
+      const details = [`revision ${revision}`, self ? "this proxy" : null];
+      return listItem(name, details, proxy_count ? state : null);
+    });
+  fill(byId("proxies"), items);
+  say("proxy-count", proxy_count ? `${current} of ${proxy_count} up to date` : null);
+  say("etcd-problem", etcd?.problem ? `Switches may be out of date: ${etcd.problem}.` : null);
+  byId("fleet").hidden = !etcd;
+}
+
+/**
  * @param {Status} status
  * @param {AuditEntry[]} entries
  */
@@ -37,14 +57,8 @@ function showLists(status, entries) {
   const callers = status.throttled.map(({ caller, rule, count }) =>
     listItem(caller, [`rate limit ${rule}`], element("b", "", formatNumber(count))),
   );
-  const proxies = (status.proxies ?? []).map(({ name, revision }) => {
-    const behind = revision < (status.revision ?? 0);
-    const state = behind ? badge("behind", "warn") : badge("up to date", "good");
-    return listItem(name, [`revision ${revision}`], state);
-  });
   fill(byId("signals"), status.signals.map(signalItem));
   fill(byId("callers"), callers);
-  fill(byId("proxies"), proxies);
   fill(byId("audit"), entries.toReversed().map(auditItem));
-  byId("fleet").hidden = !status.proxies;
+  showFleet(status);
 }

@@ -65,8 +65,9 @@ interface Status {
   shed: { class: string; order: Order | null; rules: Rule[] };
   signals: OutsideSignal[];
   throttled: { caller: string; rule: string; count: number }[];
-  revision?: number;
-  proxies?: { name: string; revision: number }[];
+  etcd?: { problem: string | null };
+  proxies?: { name: string; revision: number; self: boolean }[];
+  proxy_count?: number | null;
 }
 
 interface AuditEntry {

@@ -147,3 +147,19 @@ fn under_random_load_recovery_keeps_its_order_and_always_ends() {
         assert!(states.is_empty(), "seed {seed}: {states:?}");
     }
 }
+
+#[test]
+fn the_proxies_of_a_fleet_restore_a_feature_one_after_another() {
+    let returns = [0, 20_000, 40_000, u16::MAX].map(|place| {
+        let mut proxy = Proxy::new(json!({"features": [feature("recs", 10, "0s")]}));
+        proxy.board.stagger = Stagger::at(place);
+        proxy.set_depth(10);
+        proxy.set_depth(0);
+        let began = proxy.world.now;
+        while proxy.blocks("/recs") {
+            proxy.run(STEP);
+        }
+        (proxy.world.now - began) / MILLISECOND
+    });
+    assert_eq!(returns, [1_100, 1_800, 2_400, 3_100]);
+}

@@ -1,7 +1,7 @@
 //! Brownout, kill switches, outside signals, the admin API and the dashboard.
 
 mod admin;
-mod browser;
+pub mod browser;
 mod dashboard;
 mod degradation;
 mod signals;
@@ -14,8 +14,9 @@ use spillway_rig::{Call, Envoy, eventually_eq, yaml};
 
 use crate::support::queueing;
 
-const OPERATOR: &str = "operator-secret";
-const OPERATOR_SHA256: &str = "ec585b7be286a5088d8687af4ce027f389cd098e2bb0dee876d5521fa4468f59";
+pub const OPERATOR: &str = "operator-secret";
+pub const OPERATOR_SHA256: &str =
+    "ec585b7be286a5088d8687af4ce027f389cd098e2bb0dee876d5521fa4468f59";
 const VIEWER: &str = "viewer-secret";
 const VIEWER_SHA256: &str = "f6aa3a0aabbb721b4aa7763a987a47688a702b1bcf4850cb4ba5bdab26f9cc4b";
 
@@ -32,7 +33,7 @@ fn policy(sections: impl Display) -> Value {
     policy
 }
 
-fn admin_call(envoy: &Envoy, method: &str, path: &str, token: &str) -> Call {
+pub fn admin_call(envoy: &Envoy, method: &str, path: &str, token: &str) -> Call {
     let call = envoy.request(method, &format!("/.spillway/{path}"));
     call.header("authorization", format!("Bearer {token}"))
 }

@@ -7,7 +7,8 @@ use crate::{Install, Way, checkout, free_port, module, run};
 /// `make test` leaves out tests with `compose` in their name where there is no Docker engine.
 pub struct Compose {
     program: &'static [&'static str],
-    file: String,
+    /// As options.
+    files: Vec<String>,
     project: String,
     variables: Vec<(String, String)>,
 }
@@ -15,6 +16,11 @@ pub struct Compose {
 impl Compose {
     /// Starts a file of the checkout with these variables, and with `ENVOY_IMAGE`.
     pub fn up(file: &str, variables: &[(&str, String)]) -> Self {
+        Self::up_merged(&[file], variables)
+    }
+
+    /// The same for several files, of which the later override the earlier.
+    pub fn up_merged(files: &[&str], variables: &[(&str, String)]) -> Self {
         module::shipped();
         let way = Way::from_env().expect("a way to run Envoy");
         let install = Install::get(way.in_docker()).expect("an Envoy image");
@@ -27,7 +33,7 @@ impl Compose {
             } else {
                 &["docker-compose"]
             },
-            file: file.into(),
+            files: files.iter().map(|file| format!("--file={file}")).collect(),
             project: format!("spillway-rig-{}-{}", std::process::id(), free_port()),
             variables: variables
                 .map(|(name, value)| (name.into(), value))
@@ -41,7 +47,8 @@ impl Compose {
     pub fn run(&self, arguments: &[&str]) -> anyhow::Result<String> {
         run(Command::new(self.program[0])
             .args(&self.program[1..])
-            .args(["--file", &self.file, "--project-name", &self.project])
+            .args(&self.files)
+            .args(["--project-name", &self.project])
             .args(arguments)
             .envs(self.variables.iter().cloned())
             .current_dir(checkout("")))

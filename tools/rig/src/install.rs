@@ -153,27 +153,29 @@ fn official_image(version: &str) -> anyhow::Result<Install> {
 fn local_image(version: &str) -> anyhow::Result<Install> {
     let (image, binary) = (local_name(version), binary(version)?);
     if !has_image(&image) {
-        build_image(&image, &binary)?;
+        build_image(&image, &[(&binary.to_string_lossy(), "envoy")])?;
     }
     Ok(Install::LocalImage { image, binary })
 }
 
-/// The image holds the binary and this machine's copies of the libraries that it links.
-fn build_image(image: &str, binary: &Path) -> anyhow::Result<()> {
+/// The image holds each program, from its path and under its name in `/usr/local/bin`, and this
+/// machine's copies of the libraries that they link.
+pub fn build_image(image: &str, programs: &[(&str, &str)]) -> anyhow::Result<()> {
     let context = tempfile::tempdir()?;
-    let copy = |from: &Path, to: &str| {
+    let copy = |from: &str, to: &str| {
         let to = context.path().join(format!("root{to}"));
         fs::create_dir_all(to.parent().unwrap_or(&to))?;
         fs::copy(from, to)
     };
-    copy(binary, BINARY_IN_IMAGE)?;
-    let linked = run(Command::new("ldd").arg(binary))?;
-    for library in linked.split_whitespace().filter(|w| w.starts_with('/')) {
-        copy(Path::new(library), library)?;
+    for (path, name) in programs {
+        copy(path, &format!("/usr/local/bin/{name}"))?;
+        // It fails on a program that links nothing.
+        let linked = run(Command::new("ldd").arg(path)).unwrap_or_default();
+        for library in linked.split_whitespace().filter(|w| w.starts_with('/')) {
+            copy(library, library)?;
+        }
     }
-    let recipe = r#"FROM scratch
-COPY root /
-CMD ["envoy", "-c", "/etc/envoy/envoy.yaml"]"#;
+    let recipe = "FROM scratch\nCOPY root /\n";
     fs::write(context.path().join("Dockerfile"), recipe)?;
     docker(&["build", "--tag", image, &context.path().to_string_lossy()])?;
     Ok(())

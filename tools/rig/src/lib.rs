@@ -9,6 +9,7 @@ mod client;
 mod compose;
 mod config;
 mod envoy;
+mod etcd;
 mod install;
 mod link;
 pub mod module;
@@ -28,7 +29,8 @@ pub use client::{Batch, Call, Client, Connection, Pending, Protocol, Reply, Stre
 pub use compose::Compose;
 pub use config::{Config, Discovery, yaml};
 pub use envoy::{Envoy, Rejected};
-pub use install::{Install, Way};
+pub use etcd::Etcd;
+pub use install::{Install, Way, build_image};
 pub use link::Link;
 pub use port::{free_port, wait_for_port};
 pub use process::{Process, run};

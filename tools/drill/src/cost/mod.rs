@@ -3,7 +3,7 @@
 mod bench;
 mod comparisons;
 mod footprint;
-mod process;
+pub mod process;
 mod rounds;
 mod workload;
 

@@ -1,0 +1,16 @@
+# Puts etcd's user and password in the sidecar's environment, which restarts the pods:
+#
+#   kubectl create secret generic spillway-etcd --from-literal=user=spillway --from-file=password
+#   kubectl patch deployment orders --patch-file envoy/fleet/istio/etcd-login.yaml
+spec:
+  template:
+    spec:
+      containers:
+        # Istio merges this into the sidecar that it injects.
+        - name: istio-proxy
+          image: auto
+          env:
+            - name: SPILLWAY_ETCD_USER
+              valueFrom: {secretKeyRef: {name: spillway-etcd, key: user}}
+            - name: SPILLWAY_ETCD_PASSWORD
+              valueFrom: {secretKeyRef: {name: spillway-etcd, key: password}}

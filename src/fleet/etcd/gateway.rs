@@ -1,0 +1,249 @@
+//! The few calls of etcd's JSON gateway that are needed, and what can go wrong with them.
+//!
+//! Keys and values travel in base64, 64-bit numbers as text, and whatever is zero, false or empty
+//! is left out of a reply.
+
+use std::fmt;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+
+use crate::CallReply;
+
+// gRPC's status codes, which the gateway passes on.
+const INVALID_ARGUMENT: u64 = 3;
+const NOT_FOUND: u64 = 5;
+const PERMISSION_DENIED: u64 = 7;
+const FAILED_PRECONDITION: u64 = 9;
+const UNAUTHENTICATED: u64 = 16;
+
+const MAX_MESSAGE_CHARS: usize = 200;
+
+#[derive(Clone)]
+pub struct Request {
+    pub path: &'static str,
+    pub body: Value,
+}
+
+impl Request {
+    /// Runs the operations as one.
+    pub fn all(operations: Vec<Value>) -> Self {
+        Self::new("/v3/kv/txn", json!({"success": operations}))
+    }
+
+    /// Runs the operations if `key` is still at `revision`, and reads it if not. An absent key is
+    /// at revision 0.
+    pub fn if_unchanged(key: &str, revision: u64, operations: Vec<Value>) -> Self {
+        let mut request = Self::all(operations);
+        let compare = json!([{"key": encode(key), "target": "MOD", "mod_revision": revision}]);
+        if let Value::Object(body) = &mut request.body {
+            body.insert("compare".to_owned(), compare);
+            body.insert("failure".to_owned(), json!([get(key)]));
+        }
+        request
+    }
+
+    pub fn grant_lease(id: u64, seconds: u64) -> Self {
+        Self::new("/v3/lease/grant", json!({"ID": id, "TTL": seconds}))
+    }
+
+    pub fn renew_lease(id: u64) -> Self {
+        Self::new("/v3/lease/keepalive", json!({"ID": id}))
+    }
+
+    pub fn log_in(user: &str, password: &str) -> Self {
+        let body = json!({"name": user, "password": password});
+        Self::new("/v3/auth/authenticate", body)
+    }
+
+    fn new(path: &'static str, body: Value) -> Self {
+        Self { path, body }
+    }
+}
+
+pub fn get(key: &str) -> Value {
+    json!({"request_range": {"key": encode(key)}})
+}
+
+/// The first keys of a folder. Asking for any other order would make etcd load them all.
+pub fn list(folder: &str, most: usize) -> Value {
+    range(folder, "limit", most.into())
+}
+
+pub fn count(folder: &str) -> Value {
+    range(folder, "count_only", true.into())
+}
+
+fn range(folder: &str, option: &str, setting: Value) -> Value {
+    // `0` is the byte after `/`.
+    let [key, end] = ["/", "0"].map(|last| encode(&format!("{folder}{last}")));
+    json!({"request_range": {"key": key, "range_end": end, option: setting}})
+}
+
+/// Lease 0 is none.
+pub fn put(key: &str, value: &Value, lease: u64) -> Value {
+    let value = STANDARD.encode(serde_json::to_vec(value).unwrap_or_default());
+    json!({"request_put": {"key": encode(key), "value": value, "lease": lease}})
+}
+
+fn encode(text: &str) -> String {
+    STANDARD.encode(text)
+}
+
+/// What etcd answered to a call that it carried out.
+pub struct Answer(Value);
+
+/// A key's value, and the revision at which it was written.
+pub struct Stored {
+    pub value: Vec<u8>,
+    pub revision: u64,
+}
+
+/// What one read found.
+pub struct Found {
+    pub values: Vec<Stored>,
+    /// Of all keys in the range, whatever the limit.
+    pub count: u64,
+}
+
+impl Answer {
+    pub fn of(reply: CallReply) -> Result<Self, Fault> {
+        let CallReply::Answered { status, body } = reply else {
+            return Err(Fault::Silence);
+        };
+        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+        // A lease is renewed over a stream, whose messages are wrapped.
+        let mut body = match body {
+            Value::Object(mut fields) if fields.contains_key("result") => {
+                fields.remove("result").unwrap_or_default()
+            }
+            plain => plain,
+        };
+        if let Some(error) = body.get_mut("error").filter(|it| it.is_object()) {
+            body = error.take();
+        }
+        let code = body.get("grpc_code").or(body.get("code"));
+        let message = body.get("message").and_then(Value::as_str);
+        match code.and_then(Value::as_u64).zip(message) {
+            Some((code, message)) => Err(Fault::Error {
+                code,
+                message: one_line(message, MAX_MESSAGE_CHARS),
+            }),
+            None if status == 200 && body.get("header").is_some() => Ok(Self(body)),
+            // Envoy answers for a host that it cannot reach.
+            None if (502..=504).contains(&status) => Err(Fault::Silence),
+            None => Err(Fault::Garbled),
+        }
+    }
+
+    /// Of the whole store, after the call.
+    pub fn revision(&self) -> u64 {
+        number(self.0.get("header").and_then(|it| it.get("revision")))
+    }
+
+    /// Whether a transaction's condition held.
+    pub fn succeeded(&self) -> bool {
+        self.0.get("succeeded") == Some(&Value::Bool(true))
+    }
+
+    pub fn has_lease(&self) -> bool {
+        number(self.0.get("TTL")) > 0
+    }
+
+    pub fn token(&self) -> Option<&str> {
+        let token = self.0.get("token")?.as_str()?;
+        let fits_a_header = !token.is_empty() && token.bytes().all(|it| it.is_ascii_graphic());
+        fits_a_header.then_some(token)
+    }
+
+    /// The result of the read at this place in a transaction.
+    pub fn found(&self, place: usize) -> Result<Found, Fault> {
+        let response = self.0.get("responses").and_then(|it| it.get(place));
+        let range = response.and_then(|it| it.get("response_range"));
+        let range = range.ok_or(Fault::Garbled)?;
+        let pairs = range.get("kvs").and_then(Value::as_array);
+        let values = pairs.into_iter().flatten().map(|pair| {
+            let value = pair.get("value").and_then(Value::as_str);
+            let value = STANDARD.decode(value.unwrap_or_default());
+            Ok(Stored {
+                value: value.map_err(|_| Fault::Garbled)?,
+                revision: number(pair.get("mod_revision")),
+            })
+        });
+        Ok(Found {
+            values: values.collect::<Result<_, _>>()?,
+            count: number(range.get("count")),
+        })
+    }
+}
+
+fn number(text: Option<&Value>) -> u64 {
+    let number = text.and_then(|it| it.as_str()?.parse().ok());
+    number.unwrap_or_default()
+}
+
+/// Makes text from etcd safe for a log line.
+pub fn one_line(text: &str, most: usize) -> String {
+    let plain = |it: char| if it.is_control() { ' ' } else { it };
+    text.chars().take(most).map(plain).collect()
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fault {
+    /// Not reached, or not in time.
+    Silence,
+    /// Whatever answered did not speak as etcd does.
+    Garbled,
+    Error {
+        code: u64,
+        message: String,
+    },
+    /// Why no token could be had.
+    Login(String),
+}
+
+impl Fault {
+    /// Whether the token is missing, has expired, or dates from before a change of users or roles.
+    pub fn asks_for_login(&self) -> bool {
+        matches!(self, Self::Error { code, message }
+            if *code == UNAUTHENTICATED
+                || message.ends_with("user name is empty")
+                || message.ends_with("is old"))
+    }
+
+    /// Whether the call is sure to have changed nothing. A write that times out may still be
+    /// committed, and so is the one that fills etcd's quota.
+    pub fn changed_nothing(&self) -> bool {
+        matches!(self, Self::Login(_))
+            || matches!(self.code(), Some(INVALID_ARGUMENT | PERMISSION_DENIED))
+    }
+
+    pub fn is_lease_missing(&self) -> bool {
+        self.code() == Some(NOT_FOUND)
+    }
+
+    pub fn is_lease_taken(&self) -> bool {
+        self.code() == Some(FAILED_PRECONDITION)
+    }
+
+    fn code(&self) -> Option<u64> {
+        match self {
+            Self::Error { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Silence => out.write_str("etcd does not answer, or Envoy has no such cluster"),
+            Self::Garbled => {
+                out.write_str("the cluster does not answer as etcd's JSON gateway does")
+            }
+            Self::Error { message, .. } => write!(out, "etcd says {message:?}"),
+            Self::Login(why) => write!(out, "cannot log in: {why}"),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Whether a proxy is in step with etcd, and who is told.
+
+use super::Site;
+use crate::Turn;
+use crate::store::{self, Store};
+
+pub const SERVICE: (&str, &str) = ("service", "etcd");
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Health {
+    /// The first poll has not ended.
+    Starting,
+    Good,
+    /// etcd answers, but something in it cannot be read or written.
+    Impaired(String),
+    Down(String),
+}
+
+impl Health {
+    pub fn read(store: &dyn Store, site: &Site) -> Self {
+        let (record, _) = store.read(&site.health_key).unwrap_or_default();
+        Self::decode(&record)
+    }
+
+    pub fn problem(&self) -> Option<&str> {
+        match self {
+            Self::Starting => Some("etcd has not been read yet"),
+            Self::Good => None,
+            Self::Impaired(problem) | Self::Down(problem) => Some(problem),
+        }
+    }
+
+    /// Sets the gauge, and logs once for the whole proxy if this is a change.
+    pub fn publish(&self, turn: &mut Turn, site: &Site) {
+        let is_good = *self == Self::Good;
+        turn.stats
+            .gauge("spillway_fleet_up", &[SERVICE], is_good.into());
+        let before = store::update(turn.store, &site.health_key, |old| {
+            let before = Self::decode(old);
+            ((before != *self).then(|| self.encode()), before)
+        });
+        // Istio logs nothing below warnings, and the end of an outage matters as much as its start.
+        let level = match before {
+            Ok(Self::Starting) if is_good => log::Level::Info,
+            Ok(before) if before != *self => log::Level::Warn,
+            _ => return,
+        };
+        let line = match self {
+            Self::Down(problem) => format!("fleet switches stay as they are: {problem}"),
+            Self::Impaired(problem) => format!("fleet switches are impaired: {problem}"),
+            _ => format!("fleet switches follow {} in etcd", site.etcd.prefix),
+        };
+        turn.log(level, line);
+    }
+
+    fn decode(record: &[u8]) -> Self {
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        match record {
+            [b'+'] => Self::Good,
+            [b'~', problem @ ..] => Self::Impaired(text(problem)),
+            [b'-', problem @ ..] => Self::Down(text(problem)),
+            _ => Self::Starting,
+        }
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        match self {
+            Self::Starting => Vec::new(),
+            Self::Good => b"+".into(),
+            Self::Impaired(problem) => format!("~{problem}").into(),
+            Self::Down(problem) => format!("-{problem}").into(),
+        }
+    }
+}

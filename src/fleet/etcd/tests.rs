@@ -1,0 +1,98 @@
+//! What the real etcd of the other tests cannot be made to say.
+
+use super::gateway::{Answer, Fault};
+use super::*;
+use crate::world::World;
+use crate::{Call, Effect};
+
+fn answer(status: u32, body: &str) -> CallReply {
+    let body = body.into();
+    CallReply::Answered { status, body }
+}
+
+fn fault(status: u32, body: &str) -> Fault {
+    Answer::of(answer(status, body)).err().unwrap()
+}
+
+#[test]
+fn errors_are_understood_in_the_forms_of_other_etcd_versions() {
+    for body in [
+        r#"{"code":16,"message":"etcdserver: invalid auth token"}"#,
+        r#"{"error":{"grpc_code":16,"http_code":401,"message":"invalid auth token"}}"#,
+        r#"{"error":{"code":3,"message":"etcdserver: user name is empty"}}"#,
+        r#"{"error":"x","code":3,"message":"etcdserver: revision of auth store is old"}"#,
+    ] {
+        assert!(fault(400, body).asks_for_login(), "{body}");
+    }
+}
+
+#[test]
+fn a_write_is_in_doubt_unless_etcd_is_sure_to_have_refused_it() {
+    for (status, body) in [
+        (
+            503,
+            r#"{"code":14,"message":"etcdserver: request timed out"}"#,
+        ),
+        (
+            429,
+            r#"{"code":8,"message":"etcdserver: mvcc: database space exceeded"}"#,
+        ),
+        (504, "upstream request timeout"),
+        (200, "{}"),
+    ] {
+        assert!(!fault(status, body).changed_nothing(), "{body}");
+    }
+    assert!(fault(400, r#"{"code":3,"message":"request is too large"}"#).changed_nothing());
+}
+
+#[test]
+fn a_proxy_is_named_by_its_pod_under_istio() {
+    let name = |node_id| Profile::new(node_id, |_| None).name;
+    assert_eq!(
+        name("sidecar~10.0.0.1~shop-1.web~web.svc.cluster.local"),
+        "shop-1.web"
+    );
+    assert_eq!(name("edge-1"), "edge-1");
+}
+
+#[test]
+fn a_token_is_given_up_only_when_etcd_answers_all_but_calls_with_it() {
+    let etcd = Etcd {
+        cluster: "etcd".into(),
+        authority: "etcd".into(),
+        prefix: "/shop".into(),
+    };
+    let profile = Profile::new("", |_| Some("spillway".into()));
+    let site = Client::new(&World::namespace(), Secret::default(), &etcd, profile).site;
+    let (mut world, mut link) = (World::default(), link::Link::new(0, 1));
+    let mut exchange = |reply| {
+        link.send(&mut world.turn(), &site, &gateway::Request::all(Vec::new()));
+        link.receive(&mut world.turn(), &site, reply);
+        let Some(Effect::Call(_, Call::Http { headers, .. })) = world.effects.pop() else {
+            panic!("no call");
+        };
+        match headers.last() {
+            Some(("authorization", _)) => "token",
+            _ if headers[1].1.ends_with("authenticate") => "login",
+            _ => "bare",
+        }
+    };
+    let challenge = || answer(400, r#"{"code":3,"message":"user name is empty"}"#);
+    let success = || answer(200, r#"{"header":{},"token":"abc.17"}"#);
+    let silence = || CallReply::Failed;
+
+    assert_eq!(
+        [challenge(), success()].map(&mut exchange),
+        ["bare", "login"]
+    );
+    let outage = [silence(), silence(), challenge(), success()];
+    assert_eq!(
+        outage.map(&mut exchange),
+        ["token", "bare", "bare", "token"]
+    );
+    let restore = [silence(), challenge(), silence(), challenge(), success()];
+    assert_eq!(
+        restore.map(&mut exchange),
+        ["token", "bare", "token", "bare", "login"]
+    );
+}

@@ -1,0 +1,155 @@
+//! One proxy: its shared data, its switches and its etcd client.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+use spillway::degrade::{Board, Position, Target, Write};
+use spillway::fleet::etcd::{Client, Errand, Local, Profile};
+use spillway::policy::Policy;
+use spillway::reply::Reply;
+use spillway::store::{MemoryStore, Namespace, Secret};
+use spillway::telemetry::Stats;
+use spillway::time::Micros;
+use spillway::{Call, CallId, CallReply, Effect, RequestId, Turn};
+
+pub const PREFIX: &str = "/spillway/shop";
+
+/// What a proxy starts with.
+#[derive(Clone, Default)]
+pub struct Setup {
+    /// A user and a password.
+    pub login: Option<(&'static str, &'static str)>,
+    /// How far its wall clock is behind.
+    pub clock_lag: Micros,
+}
+
+/// An operator's order for one of the features `f0` to `f19`.
+pub fn order(feature: usize, position: Position) -> Write {
+    Write {
+        target: Target::Feature(format!("f{feature}")),
+        position,
+        who: "oncall".into(),
+        reason: "a drill".into(),
+        ttl: None,
+    }
+}
+
+fn policy() -> Policy {
+    let feature =
+        |n| json!({"name": format!("f{n}"), "match": {"path": format!("/f{n}")}, "group": "all"});
+    let policy = json!({
+        "features": Value::from_iter((0..20).map(feature)),
+        "fleet": {"etcd": {"cluster": "etcd", "prefix": PREFIX}},
+    });
+    Policy::from_plugin_config(policy.to_string().as_bytes()).expect("a valid policy")
+}
+
+pub struct Proxy {
+    pub log: Vec<String>,
+    pub(crate) replies: HashMap<RequestId, Reply>,
+    policy: Policy,
+    board: Board,
+    client: Client,
+    host: Host,
+}
+
+struct Host {
+    /// The wall clock when the monotonic one was at 0.
+    epoch: Micros,
+    store: MemoryStore,
+    rng: fastrand::Rng,
+    stats: Stats,
+    effects: Vec<Effect>,
+}
+
+impl Host {
+    fn turn(&mut self, now: Micros) -> Turn<'_> {
+        Turn {
+            now,
+            wall: self.epoch + now,
+            store: &self.store,
+            rng: &mut self.rng,
+            stats: &mut self.stats,
+            effects: &mut self.effects,
+        }
+    }
+}
+
+impl Proxy {
+    pub(crate) fn new(number: usize, setup: &Setup, epoch: Micros) -> Self {
+        let (policy, namespace) = (policy(), Namespace::new("shop"));
+        let mut rng = fastrand::Rng::with_seed(number as u64);
+        let profile = Profile::new(&format!("shop-{number}"), |variable| {
+            let (user, password) = setup.login?;
+            Some(
+                if variable.ends_with("USER") {
+                    user
+                } else {
+                    password
+                }
+                .into(),
+            )
+        });
+        let etcd = policy.fleet.etcd.as_ref().expect("a policy with etcd");
+        let client = Client::new(&namespace, Secret([rng.u64(..), 1]), etcd, profile);
+        let mut board = Board::new(&namespace, &policy);
+        board.stagger = client.stagger();
+        Self {
+            log: Vec::new(),
+            replies: HashMap::new(),
+            host: Host {
+                epoch: epoch - setup.clock_lag,
+                store: MemoryStore::default(),
+                rng,
+                stats: Stats::default(),
+                effects: Vec::new(),
+            },
+            policy,
+            board,
+            client,
+        }
+    }
+
+    pub fn position(&self, feature: usize) -> Position {
+        self.board
+            .orders()
+            .position(&format!("features/f{feature}"))
+    }
+
+    pub(crate) fn tick(&mut self, now: Micros) {
+        let mut turn = self.host.turn(now);
+        self.client.lead(&mut turn);
+        // With no traffic, a step can only end orders, and most of a large fleet's time would go
+        // into the others.
+        let mut orders = self.board.orders().0.iter();
+        if orders.any(|order| order.deadline.is_some()) {
+            self.board.step(&mut turn, &self.policy, &[]);
+        }
+    }
+
+    pub(crate) fn submit(&mut self, now: Micros, id: RequestId, errand: Errand) {
+        let reply = self.client.submit(&mut self.host.turn(now), id, errand);
+        self.replies.extend(reply.map(|reply| (id, reply)));
+    }
+
+    pub(crate) fn receive(&mut self, now: Micros, link: u64, reply: CallReply) {
+        let mut local = Local::new(&self.policy, &mut self.board);
+        let mut turn = self.host.turn(now);
+        let replies = self
+            .client
+            .on_call_reply(&mut turn, &mut local, link, reply);
+        self.replies.extend(replies);
+    }
+
+    pub(crate) fn take_calls(&mut self) -> Vec<(u64, Call)> {
+        let mut calls = Vec::new();
+        for effect in self.host.effects.drain(..) {
+            match effect {
+                Effect::Call(CallId::Etcd(link), call) => calls.push((link, call)),
+                Effect::Log(_, line) => self.log.push(line),
+                other => panic!("an etcd client asked for {other:?}"),
+            }
+        }
+        calls
+    }
+}
