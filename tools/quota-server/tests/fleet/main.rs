@@ -1,5 +1,6 @@
 //! Fleet quotas on real Envoys, with Limitador's engine and a real Redis.
 
+mod compose;
 mod outages;
 mod sharing;
 
