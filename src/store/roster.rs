@@ -165,12 +165,11 @@ impl Roster {
             );
             (me, before != leader(record).map(|row| row.policy))
         })?;
-        // A worker that stalled may have lost its queue to another, even if it gets the seat back.
-        if me.member != self.me.member || now.saturating_sub(self.me.beat) >= SILENCE_LIMIT / 2 {
-            turn.effects.push(Effect::Listen {
-                seat: me.member.seat,
-            });
-        }
+        // At every beat, since a worker that wakes from a stall can take a living worker's queue,
+        // whose waiters would then never be resumed.
+        turn.effects.push(Effect::Listen {
+            seat: me.member.seat,
+        });
         self.leader = leader(&record).unwrap_or(me);
         (self.me, self.seen) = (me, record);
         if changed_hands {

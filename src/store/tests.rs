@@ -68,6 +68,25 @@ fn a_silent_worker_loses_its_lead_and_its_seat_and_can_come_back() {
 }
 
 #[test]
+fn a_worker_takes_its_queue_back_from_one_that_stalled_in_the_middle_of_a_turn() {
+    let world = &mut World::default();
+    let mut stalled = join(world, OLD);
+    let stalled_at = world.now;
+    world.now += 2 * SILENCE_LIMIT;
+    let mut living = join(world, OLD);
+    let (seat, now) = (living.me().seat, world.now);
+
+    world.now = stalled_at;
+    stalled.refresh(&mut world.turn());
+    assert_eq!(stalled.me().seat, seat);
+
+    world.now = now;
+    world.effects.clear();
+    living.refresh(&mut world.turn());
+    assert_eq!(world.effects.last(), Some(&Effect::Listen { seat }));
+}
+
+#[test]
 fn the_newest_policy_is_in_charge_until_only_an_older_one_gets_requests() {
     let world = &mut World::default();
     let (mut old, mut new) = (join(world, OLD), join(world, NEW));
