@@ -22,6 +22,10 @@ impl Line {
             policy["queue"][field] = value.clone();
         }
         let (envoy, service) = start(policy).await;
+        // How soon a queue counts as standing depends on the service's pace.
+        for _ in 0..20 {
+            envoy.get("/quick").await;
+        }
         let running = envoy.get("/running").hold().spawn();
         service.wait_for_held(1).await;
         service.take_seen();
