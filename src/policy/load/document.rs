@@ -55,10 +55,9 @@ fn struct_in(bytes: &[u8]) -> Option<Message<'_>> {
         return None;
     }
     let is_type_url = |field: &[u8]| {
-        field.contains(&b'/')
-            && field
-                .iter()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"/.:_-".contains(byte))
+        field
+            .iter()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"/.:_-".contains(byte))
     };
     if message.field(1).all(is_type_url) {
         Some(Message(message.field(2).next().unwrap_or_default()))

@@ -43,6 +43,7 @@ fn every_form_of_nothing_is_the_empty_policy() {
         b"{}".to_vec(),
         b"null".to_vec(),
         encode::field(1, TYPE_URL),
+        encode::field(1, b"spillway"),
         encode::field(2, b""),
     ];
     for form in forms {
@@ -80,8 +81,8 @@ fn broken_text_is_never_taken_for_an_empty_policy() {
         refusal("\n{\"queue\": {\"size\": 5,}}").starts_with("bad JSON: trailing comma at line 2")
     );
     assert!(refusal("mode: observe").contains("YAML goes in a Struct"));
-    // A newline, a length and that many letters: the shape of a TypedStruct with only a type URL.
-    assert!(refusal(format!("\n{{{}", "a".repeat(123))).starts_with("bad JSON"));
+    // A newline, a length and that many bytes: the shape of a TypedStruct with only a type URL.
+    assert!(refusal(format!("\n{{\"{}", "a".repeat(122))).starts_with("bad JSON"));
 }
 
 #[test]
