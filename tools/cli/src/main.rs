@@ -3,7 +3,10 @@
 mod check;
 mod explain;
 mod file;
+mod remote;
 mod simulate;
+mod status;
+mod switch;
 mod table;
 mod token;
 
@@ -25,6 +28,10 @@ enum Command {
     Simulate(simulate::Args),
     /// Print the policy's JSON Schema, for editors
     Schema,
+    /// Show a running proxy's pools, switches, signals and latest changes
+    Status(status::Args),
+    /// Flip a switch of a running proxy
+    Switch(switch::Args),
     /// Make an admin token, and the hash that goes into the policy
     Token(token::Args),
 }
@@ -36,6 +43,8 @@ impl Command {
             Self::Explain(args) => args.run(out),
             Self::Simulate(args) => args.run(out),
             Self::Schema => Ok(writeln!(out, "{:#}", Policy::json_schema())?),
+            Self::Status(args) => args.run(out),
+            Self::Switch(args) => args.run(out),
             Self::Token(args) => args.run(out),
         }
     }

@@ -3,6 +3,7 @@
 mod check;
 mod documented;
 mod explain;
+mod remote;
 mod schema;
 mod simulate;
 mod token;
