@@ -25,6 +25,8 @@ pub struct Status<'a> {
     pub board: &'a Board,
     pub signals: &'a Values,
     pub tally: &'a Tally,
+    /// Each fleet rule, and why the rate limit service fails it.
+    pub quota_faults: &'a [(&'a str, Option<String>)],
     /// Every pool, in the order of their indexes.
     pub pools: &'a [PoolView<'a>],
 }
@@ -49,29 +51,32 @@ impl Status<'_> {
         let observes = self.pools.iter().any(|it| it.policy.mode == Mode::Observe);
         let orders = self.board.orders();
         json!({
-            "name": policy.name,
-            "mode": mode(policy.mode),
-            "note": (observes || policy.mode == Mode::Observe).then_some(OBSERVE_NOTE),
-            "scope": "proxy",
-            "time": timestamp(turn.wall),
-            "counting_since": ranking.since.map(timestamp),
-            "token": {"name": viewer.name, "role": role},
-            "pools": Value::from_iter(pools),
-            "features": Value::from_iter(features.map(|(it, state)| self.feature(it, &state))),
-            "brownout": {
-                "state": orders.position(Target::BROWNOUT).name(),
-                "order": orders.get(Target::BROWNOUT).map(order),
-            },
-            "shed": {
-                "class": orders.position(Target::SHED).name(),
-                "order": orders.get(Target::SHED).map(order),
-                "rules": Value::from_iter(rules.map(|(it, state)| self.rule(it, &state))),
-            },
-            "signals": Value::from_iter(signals),
-            "throttled": Value::from_iter(throttled.map(|it| {
-                json!({"caller": it.caller, "rule": it.rule, "count": it.count()})
-            })),
-        })
+                   "name": policy.name,
+                   "mode": mode(policy.mode),
+                   "note": (observes || policy.mode == Mode::Observe).then_some(OBSERVE_NOTE),
+                   "scope": "proxy",
+                   "time": timestamp(turn.wall),
+                   "counting_since": ranking.since.map(timestamp),
+                   "token": {"name": viewer.name, "role": role},
+                   "pools": Value::from_iter(pools),
+                   "features": Value::from_iter(features.map(|(it, state)| self.feature(it, &state))),
+                   "brownout": {
+                       "state": orders.position(Target::BROWNOUT).name(),
+                       "order": orders.get(Target::BROWNOUT).map(order),
+                   },
+                   "shed": {
+                       "class": orders.position(Target::SHED).name(),
+                       "order": orders.get(Target::SHED).map(order),
+                       "rules": Value::from_iter(rules.map(|(it, state)| self.rule(it, &state))),
+                   },
+                   "signals": Value::from_iter(signals),
+                   "quotas": Value::from_iter(self.quota_faults.iter().map(|(rule, error)| {
+        json!({"rule": rule, "error": error})
+        })),
+                   "throttled": Value::from_iter(throttled.map(|it| {
+                       json!({"caller": it.caller, "rule": it.rule, "count": it.count()})
+                   })),
+               })
     }
 
     fn pool(&self, turn: &Turn, index: u32, pool: &PoolView) -> Value {

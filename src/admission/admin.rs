@@ -7,6 +7,7 @@ use super::{Action, Decision, Worker};
 use crate::admin::{self, Ask, Intent, Problem, Status, Tally};
 use crate::degrade::{Orders, Write};
 use crate::fleet::etcd::Errand;
+use crate::fleet::quota;
 use crate::policy::Token;
 use crate::reply::Reply;
 use crate::request::Request;
@@ -88,6 +89,7 @@ impl Worker {
             board: &self.board,
             signals: self.signals.values(),
             tally: &Tally::new(self.pools.namespace(), self.roster.secret()),
+            quota_faults: &quota::faults(turn.store, self.pools.namespace(), &self.policy),
             pools: &pools.map(Pool::view).collect::<Vec<_>>(),
         };
         status.document(turn, viewer)

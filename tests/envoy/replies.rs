@@ -1,6 +1,6 @@
 //! Refusals as real clients, browsers and calling proxies see them.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 use spillway_rig::{Config, Envoy, Protocol, Reply};
@@ -82,11 +82,14 @@ async fn a_retry_after_the_longer_of_two_waits_passes() {
 rate_limits: [{name: short, limit: 1, period: 1s}, {name: long, limit: 1, period: 2300ms}]",
     )
     .await;
+    let sent = Instant::now();
     let replies = envoy.get("/").times(10).replies().await;
     let refused = replies.iter().filter(|reply| reply.status == 429);
     let wait = refused.map(retry_after).max().unwrap();
-    assert_eq!(wait, 3);
-    tokio::time::sleep(Duration::from_secs(wait)).await;
+    assert!(wait <= 3);
+    let wait = Duration::from_secs(wait);
+    assert!(sent.elapsed() + wait >= Duration::from_millis(2300));
+    tokio::time::sleep(wait).await;
     assert_eq!(envoy.get("/").await.status, 200);
 }
 

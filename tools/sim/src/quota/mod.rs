@@ -180,7 +180,7 @@ impl Fleet {
             effects: &mut effects,
         };
         let (quotas, limiter) = self.workers.entry(worker).or_insert_with(|| {
-            let (namespace, secret) = (Namespace::new("shop", "inbound"), Secret::default());
+            let (namespace, secret) = (Namespace::new("shop"), Secret::default());
             let quotas = Quotas::new(&mut turn, &namespace, secret, &self.policy);
             let limiter = Limiter::new(&namespace, secret, &self.policy);
             (quotas.expect("the policy has a service"), limiter)

@@ -1,0 +1,3 @@
+//! The core under load and faults, with several workers in virtual time.
+
+mod quota;
