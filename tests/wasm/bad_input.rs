@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use crate::host::{Plugin, Proxy, Request, Response, Root, Stage, StreamId};
 
 const TICK: Duration = Duration::from_millis(20);
+const TOKEN: &str = "open-sesame";
+const TOKEN_SHA256: &str = "d7ecdf25eaf3deba0f2628771dbdd22d4138ab6cf38f91ed02a2ca0dec7c8ab7";
 
 /// Reads every input that a policy can name, and keeps every kind of shared record.
 fn inquisitive_policy() -> Value {
@@ -35,7 +37,7 @@ fn inquisitive_policy() -> Value {
         "signals": [{"name": "db", "response_header": "x-db"}],
         "features": [{"name": "recs", "match": {"path": "/recs"}, "when": {"enter": 2, "exit": 0}}],
         "shed": [{"name": "db", "match": {"class": "background"}, "when": {"signal": "db", "enter": 9, "exit": 1}}],
-        "admin": {"tokens": [{"name": "oncall", "role": "operator", "sha256": "ab".repeat(32)}]},
+        "admin": {"tokens": [{"name": "oncall", "role": "operator", "sha256": TOKEN_SHA256}]},
         "telemetry": {"access_log": true},
     })
 }
@@ -136,6 +138,31 @@ fn junk_in_headers_and_attributes() {
     }
     assert!(served > 400, "only {served} reached the service");
     assert_eq!(proxy.stat(&["spillway_in_flight"]), Some(0));
+}
+
+#[test]
+fn junk_in_an_operators_write() {
+    let mut rng = Rng::with_seed(3);
+    let (mut proxy, [worker]) = Proxy::with_policy(&inquisitive_policy());
+    let mut write = |body: Vec<u8>| {
+        let mut request = Request::get("/.spillway/features/recs")
+            .header(":method", "PUT")
+            .header("x-spillway-token", TOKEN)
+            .header("content-length", body.len().to_string());
+        request.body = body;
+        let id = proxy.send(worker, request);
+        proxy.advance(10 * TICK);
+        proxy.stage(id)
+    };
+    let whole = br#"{"state": "killed", "reason": "drill", "ttl": "30m"}"#;
+    assert_eq!(write(whole.into()), Stage::Answered(200));
+    for _ in 0..100 {
+        let stage = write(corrupt(whole, &mut rng));
+        assert!(
+            matches!(stage, Stage::Answered(200 | 400..500)),
+            "{stage:?}"
+        );
+    }
 }
 
 #[test]
