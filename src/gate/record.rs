@@ -9,7 +9,7 @@ use super::lane::Direction;
 use super::per_class::PerClass;
 use super::round::Round;
 use crate::policy::Class;
-use crate::store::{Member, SILENCE_LIMIT, Table};
+use crate::store::{Member, Table, is_alive};
 use crate::time::{MILLISECOND, Micros, SECOND};
 
 /// What the policy in charge and its controller ask of the gate.
@@ -165,8 +165,7 @@ pub type Record = Table<Head, Row>;
 
 impl Record {
     pub fn drop_dead_rows(&mut self, now: Micros) {
-        self.rows
-            .retain(|row| row.beat.abs_diff(now) < SILENCE_LIMIT);
+        self.rows.retain(|row| is_alive(row.beat, now));
     }
 
     pub fn sum(&self, count: impl Fn(&Row) -> u64) -> u64 {

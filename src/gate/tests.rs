@@ -324,7 +324,7 @@ fn a_damaged_record_heals() {
         });
         let me = proxy.gates[0].me;
         proxy.gates[0].renew(&mut proxy.world.turn(), me, offer);
-        for _ in 0..12 {
+        for _ in 0..70 {
             proxy.tick(SECOND);
             proxy.drain();
         }

@@ -8,7 +8,7 @@
 use super::host::{self, Host};
 use super::metrics::Metrics;
 use crate::policy::LabelStyle;
-use crate::store::{self, Namespace, SILENCE_LIMIT, Store};
+use crate::store::{self, Namespace, Store, is_alive};
 use crate::telemetry::Stats;
 use crate::time::{Micros, SECOND};
 
@@ -38,8 +38,7 @@ impl SafetyNet {
         let beat = Host
             .read(&self.key)
             .and_then(|(bytes, _)| bytes.try_into().ok());
-        let silence = beat.map(|beat| Micros::from_le_bytes(beat).abs_diff(host::monotonic_time()));
-        silence.is_none_or(|silence| silence >= SILENCE_LIMIT)
+        !beat.is_some_and(|beat| is_alive(Micros::from_le_bytes(beat), host::monotonic_time()))
     }
 
     pub fn tick(&mut self, state: PolicyState) {

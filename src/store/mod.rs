@@ -7,7 +7,7 @@ mod table;
 mod tests;
 
 pub use memory::MemoryStore;
-pub use roster::{BEAT_INTERVAL, Member, Roster, SILENCE_LIMIT};
+pub use roster::{BEAT_INTERVAL, Member, Roster, SILENCE_LIMIT, is_alive};
 pub use table::Table;
 
 use std::hash::Hasher;

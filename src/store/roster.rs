@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::{Contended, Namespace, Secret, Table};
-use crate::time::{MILLISECOND, Micros, SECOND};
+use crate::time::{MILLISECOND, MINUTE, Micros, SECOND};
 use crate::{Effect, Topic, Turn};
 
 /// A worker that has been silent for this long is dead, and what it held goes to the others.
@@ -11,6 +11,12 @@ pub const SILENCE_LIMIT: Micros = 5 * SECOND;
 pub const BEAT_INTERVAL: Micros = 500 * MILLISECOND;
 /// A policy is in use if its last request was within this span of the proxy's last request.
 const IN_USE_SPAN: Micros = 2 * SECOND;
+
+/// Whether a worker last heard at `beat` still counts. To one that stalled after reading its
+/// clock, the living seem to be in the future. Only a damaged record is further ahead than that.
+pub fn is_alive(beat: Micros, now: Micros) -> bool {
+    now.saturating_sub(beat) < SILENCE_LIMIT && beat.saturating_sub(now) < MINUTE
+}
 
 /// A worker, as the others address it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
@@ -153,9 +159,7 @@ impl Roster {
                 record.head.secret = secret;
             }
             let before = leader(record).map(|row| row.policy);
-            record
-                .rows
-                .retain(|row| row.beat.abs_diff(now) < SILENCE_LIMIT);
+            record.rows.retain(|row| is_alive(row.beat, now));
             let me = sign(
                 record,
                 Row {
@@ -165,8 +169,7 @@ impl Roster {
             );
             (me, before != leader(record).map(|row| row.policy))
         })?;
-        // At every beat, since a worker that wakes from a stall can take a living worker's queue,
-        // whose waiters would then never be resumed.
+        // At every beat, since a queue lost during a stall would leave its waiters paused for ever.
         turn.effects.push(Effect::Listen {
             seat: me.member.seat,
         });

@@ -68,22 +68,17 @@ fn a_silent_worker_loses_its_lead_and_its_seat_and_can_come_back() {
 }
 
 #[test]
-fn a_worker_takes_its_queue_back_from_one_that_stalled_in_the_middle_of_a_turn() {
+fn a_worker_that_stalled_in_the_middle_of_a_turn_evicts_nobody() {
     let world = &mut World::default();
     let mut stalled = join(world, OLD);
     let stalled_at = world.now;
     world.now += 2 * SILENCE_LIMIT;
-    let mut living = join(world, OLD);
-    let (seat, now) = (living.me().seat, world.now);
+    let living = join(world, OLD);
 
     world.now = stalled_at;
     stalled.refresh(&mut world.turn());
-    assert_eq!(stalled.me().seat, seat);
-
-    world.now = now;
-    world.effects.clear();
-    living.refresh(&mut world.turn());
-    assert_eq!(world.effects.last(), Some(&Effect::Listen { seat }));
+    assert!(!stalled.knows_dead(living.me().id));
+    assert_ne!(stalled.me().seat, living.me().seat);
 }
 
 #[test]
