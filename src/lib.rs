@@ -20,6 +20,7 @@ pub mod control;
 pub mod degrade;
 pub mod fleet;
 mod gate;
+mod json;
 pub mod policy;
 mod protobuf;
 #[cfg(target_arch = "wasm32")]

@@ -1,8 +1,9 @@
 //! The form of the admin API's replies.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::joined;
+use crate::json::object;
 use crate::reply::Reply;
 
 /// Why a call is refused.
@@ -43,7 +44,10 @@ impl Problem {
 
     /// With more fields in the body.
     pub fn reply_with(&self, more: Value) -> Reply {
-        let body = joined(json!({"status": self.status, "detail": self.detail}), more);
+        let body = joined(
+            object!({"status": self.status, "detail": self.detail}),
+            more,
+        );
         let mut reply = reply(self.status, "application/problem+json", line(&body));
         let header = self.header.map(|(name, value)| (name, value.to_owned()));
         reply.headers.extend(header);

@@ -1,6 +1,6 @@
 //! The documents that the admin API answers with.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::Tally;
 use crate::Turn;
@@ -8,6 +8,7 @@ use crate::degrade::{
     Board, Cause, Condition, Entry, Order, Orders, PoolView, Target, Write, describe_trigger,
     timestamp,
 };
+use crate::json::object;
 use crate::policy::{
     Feature, Kill, Limit, Mode, OutsideSignal, Policy, Role, ShedRule, SignalSource, Token, Trigger,
 };
@@ -50,33 +51,33 @@ impl Status<'_> {
         };
         let observes = self.pools.iter().any(|it| it.policy.mode == Mode::Observe);
         let orders = self.board.orders();
-        json!({
-                   "name": policy.name,
-                   "mode": mode(policy.mode),
-                   "note": (observes || policy.mode == Mode::Observe).then_some(OBSERVE_NOTE),
-                   "scope": "proxy",
-                   "time": timestamp(turn.wall),
-                   "counting_since": ranking.since.map(timestamp),
-                   "token": {"name": viewer.name, "role": role},
-                   "pools": Value::from_iter(pools),
-                   "features": Value::from_iter(features.map(|(it, state)| self.feature(it, &state))),
-                   "brownout": {
-                       "state": orders.position(Target::BROWNOUT).name(),
-                       "order": orders.get(Target::BROWNOUT).map(order),
-                   },
-                   "shed": {
-                       "class": orders.position(Target::SHED).name(),
-                       "order": orders.get(Target::SHED).map(order),
-                       "rules": Value::from_iter(rules.map(|(it, state)| self.rule(it, &state))),
-                   },
-                   "signals": Value::from_iter(signals),
-                   "quotas": Value::from_iter(self.quota_faults.iter().map(|(rule, error)| {
-        json!({"rule": rule, "error": error})
-        })),
-                   "throttled": Value::from_iter(throttled.map(|it| {
-                       json!({"caller": it.caller, "rule": it.rule, "count": it.count()})
-                   })),
-               })
+        object!({
+            "name": policy.name,
+            "mode": mode(policy.mode),
+            "note": (observes || policy.mode == Mode::Observe).then_some(OBSERVE_NOTE),
+            "scope": "proxy",
+            "time": timestamp(turn.wall),
+            "counting_since": ranking.since.map(timestamp),
+            "token": object!({"name": viewer.name, "role": role}),
+            "pools": Value::from_iter(pools),
+            "features": Value::from_iter(features.map(|(it, state)| self.feature(it, &state))),
+            "brownout": object!({
+                "state": orders.position(Target::BROWNOUT).name(),
+                "order": orders.get(Target::BROWNOUT).map(order),
+            }),
+            "shed": object!({
+                "class": orders.position(Target::SHED).name(),
+                "order": orders.get(Target::SHED).map(order),
+                "rules": Value::from_iter(rules.map(|(it, state)| self.rule(it, &state))),
+            }),
+            "signals": Value::from_iter(signals),
+            "quotas": Value::from_iter(self.quota_faults.iter().map(|(rule, error)| {
+                object!({"rule": rule, "error": error})
+            })),
+            "throttled": Value::from_iter(throttled.map(|it| {
+                object!({"caller": it.caller, "rule": it.rule, "count": it.count()})
+            })),
+        })
     }
 
     fn pool(&self, turn: &Turn, index: u32, pool: &PoolView) -> Value {
@@ -97,7 +98,7 @@ impl Status<'_> {
             .brownout
             .as_ref()
             .and_then(|it| it.when.as_ref());
-        json!({
+        object!({
             "name": pool.name,
             "mode": mode(pool.policy.mode),
             "algorithm": algorithm,
@@ -121,7 +122,7 @@ impl Status<'_> {
             Kill::Soft => "soft",
         };
         let path = Target::feature_path(&feature.name);
-        let own = json!({
+        let own = object!({
             "name": feature.name,
             "mode": mode(feature.mode),
             "kill": kill,
@@ -135,7 +136,7 @@ impl Status<'_> {
     }
 
     fn rule(&self, rule: &ShedRule, condition: &Condition) -> Value {
-        let own = json!({"name": rule.name, "mode": mode(rule.mode)});
+        let own = object!({"name": rule.name, "mode": mode(rule.mode)});
         joined(own, self.switch(condition, ("off", "on"), Some(&rule.when)))
     }
 
@@ -150,7 +151,7 @@ impl Status<'_> {
             Cause::Policy => "policy",
             Cause::Trigger => "trigger",
         });
-        json!({
+        object!({
             "state": state,
             "percent": it.percent(),
             "cause": cause,
@@ -161,16 +162,17 @@ impl Status<'_> {
 }
 
 pub fn audit_document(entries: &[Entry]) -> Value {
-    json!({"entries": entries})
+    object!({"entries": entries})
 }
 
 /// The answer to a write. `orders` are as it left them.
 pub fn receipt(policy: &Policy, write: &Write, orders: &Orders, entry: Option<&Entry>) -> Value {
     let switches = write.target.switches(policy);
+    let field = write.target.field();
     let order = switches.first().and_then(|switch| orders.get(switch));
-    json!({
+    object!({
         "switch": write.target.path(),
-        write.target.field(): write.position.name(),
+        field: write.position.name(),
         "changed": entry.is_some(),
         "expires": order.and_then(Order::expires_at).map(timestamp),
         "scope": "proxy",
@@ -178,7 +180,7 @@ pub fn receipt(policy: &Policy, write: &Write, orders: &Orders, entry: Option<&E
 }
 
 fn order(order: &Order) -> Value {
-    json!({
+    object!({
         "state": order.state.name(),
         "who": order.who,
         "reason": order.reason,
@@ -193,7 +195,7 @@ fn signal(signal: &OutsideSignal, reading: &Reading, now: Micros) -> Value {
         SignalSource::Orca(field) => format!("ORCA {field}"),
         SignalSource::Prometheus { query, .. } => format!("Prometheus {query}"),
     };
-    json!({
+    object!({
         "name": signal.name,
         "source": source,
         "value": reading.last.map(|(value, _)| value),

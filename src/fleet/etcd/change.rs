@@ -1,6 +1,6 @@
 //! An operator's write: read the switches, change them, and store them unless another came first.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::draft::{Draft, Sighting};
 use super::errand::Progress;
@@ -11,6 +11,7 @@ use super::{Local, Site};
 use crate::Turn;
 use crate::admin::{self, Problem, joined, json_reply};
 use crate::degrade::Write;
+use crate::json::object;
 use crate::reply::Reply;
 
 /// Each lost try is another operator's write that went through.
@@ -84,7 +85,7 @@ impl Change {
 
     pub(super) fn refused(why: &str) -> Reply {
         let problem = Problem::new(503, format!("nothing was changed: {why}"));
-        problem.reply_with(json!({"changed": false}))
+        problem.reply_with(object!({"changed": false}))
     }
 
     pub(super) fn in_doubt(fault: &Fault) -> Reply {
@@ -92,7 +93,7 @@ impl Change {
             "the write was sent, and may or may not have been stored: {fault}. If it was, every \
              proxy will apply it. Repeat it, which is safe, or read the audit trail"
         );
-        Problem::new(503, detail).reply_with(json!({"changed": null}))
+        Problem::new(503, detail).reply_with(object!({"changed": Value::Null}))
     }
 }
 
@@ -106,6 +107,6 @@ fn conclude(
 ) -> Progress {
     // After a lost race, the leader's next poll applies it.
     let _ = Replica::adopt(turn, site, local, stored);
-    let scope = json!({"scope": "fleet", "revision": stored.revision});
+    let scope = object!({"scope": "fleet", "revision": stored.revision});
     Progress::Done(json_reply(&joined(receipt, scope)))
 }

@@ -1,6 +1,6 @@
 //! The admin calls that need etcd, and their replies with and without it.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::change::Change;
 use super::gateway::{self, Answer, Fault, Found, Request};
@@ -10,6 +10,7 @@ use super::{Local, Site, format};
 use crate::Turn;
 use crate::admin::{self, joined, json_reply};
 use crate::degrade::{Entry, Write};
+use crate::json::object;
 use crate::reply::Reply;
 
 const MAX_PROXIES_LISTED: usize = 2_000;
@@ -73,7 +74,7 @@ impl Errand {
             Self::Write(_) => return Change::refused(problem),
             Self::Status(own) => status(turn, site, own, Err(problem)),
             Self::Audit(own) => {
-                let origin = json!({"scope": "proxy", "problem": problem});
+                let origin = object!({"scope": "proxy", "problem": problem});
                 joined(admin::audit_document(&own), origin)
             }
         })
@@ -84,10 +85,10 @@ fn status(turn: &Turn, site: &Site, own: Value, listed: Result<&Found, &str>) ->
     let revision = Replica::read(turn.store, site).revision;
     let health = Health::read(turn.store, site);
     let problem = listed.err().or(health.problem());
-    let fleet = json!({
+    let fleet = object!({
         "scope": "fleet",
         "revision": revision,
-        "etcd": {"prefix": site.etcd.prefix, "up": problem.is_none(), "problem": problem},
+        "etcd": object!({"prefix": site.etcd.prefix, "up": problem.is_none(), "problem": problem}),
         "proxies": proxies(site, revision, listed.ok()),
         "proxy_count": listed.ok().map(|it| it.count.max(1)),
     });
@@ -97,7 +98,10 @@ fn status(turn: &Turn, site: &Site, own: Value, listed: Result<&Found, &str>) ->
 /// This proxy comes first, and as it is now: its entry in etcd can be a second old.
 fn proxies(site: &Site, revision: u64, listed: Option<&Found>) -> Value {
     let my_id = site.id();
-    let row = |name: &str, id: &str, revision: u64| json!({"name": name, "id": id, "revision": revision, "self": id == my_id});
+    let row = |name: &str, id: &str, revision: u64| {
+        let is_me = id == my_id;
+        object!({"name": name, "id": id, "revision": revision, "self": is_me})
+    };
     let stored = listed.into_iter().flat_map(|it| &it.values);
     let others = stored
         .filter_map(|it| format::decode_proxy(&it.value))
@@ -116,6 +120,6 @@ fn fleet_audit(own: &[Entry], stored: &Found) -> Value {
         let place = entries.partition_point(|other| other.time <= entry.time);
         entries.insert(place, entry.clone());
     }
-    let origin = json!({"scope": "fleet", "stored": stored.count, "unreadable": unreadable});
+    let origin = object!({"scope": "fleet", "stored": stored.count, "unreadable": unreadable});
     joined(admin::audit_document(&entries), origin)
 }

@@ -6,10 +6,11 @@
 use std::fmt;
 use std::time::UNIX_EPOCH;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::gateway::one_line;
 use crate::degrade::{Entry, Order, Target, timestamp};
+use crate::json::object;
 use crate::time::Micros;
 
 const FORMAT: u64 = 1;
@@ -168,7 +169,7 @@ impl Document {
     }
 
     pub fn set(&mut self, order: &Order, stamp: Stamp) {
-        let stored = json!({
+        let stored = object!({
             "state": order.state.name(),
             "who": order.who,
             "reason": order.reason,
@@ -219,7 +220,7 @@ fn instant(text: &str) -> Option<Micros> {
 }
 
 pub fn encode_entry(entry: &Entry, proxy: &str) -> Value {
-    json!({
+    object!({
         "format": FORMAT,
         "time": entry.time,
         "who": entry.who,
@@ -250,7 +251,7 @@ pub fn decode_entry(bytes: &[u8]) -> Option<Entry> {
 }
 
 pub fn encode_proxy(name: &str, id: &str, revision: u64) -> Value {
-    json!({"format": FORMAT, "name": name, "id": id, "revision": revision})
+    object!({"format": FORMAT, "name": name, "id": id, "revision": revision})
 }
 
 /// A proxy's name, its id and the revision that it has applied.

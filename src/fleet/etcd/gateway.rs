@@ -7,9 +7,10 @@ use std::fmt;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::CallReply;
+use crate::json::object;
 
 // gRPC's status codes, which the gateway passes on.
 const INVALID_ARGUMENT: u64 = 3;
@@ -18,6 +19,7 @@ const PERMISSION_DENIED: u64 = 7;
 const FAILED_PRECONDITION: u64 = 9;
 const UNAUTHENTICATED: u64 = 16;
 
+const TRANSACTION: &str = "/v3/kv/txn";
 const MAX_MESSAGE_CHARS: usize = 200;
 
 #[derive(Clone)]
@@ -29,31 +31,31 @@ pub struct Request {
 impl Request {
     /// Runs the operations as one.
     pub fn all(operations: Vec<Value>) -> Self {
-        Self::new("/v3/kv/txn", json!({"success": operations}))
+        Self::new(TRANSACTION, object!({"success": operations}))
     }
 
     /// Runs the operations if `key` is still at `revision`, and reads it if not. An absent key is
     /// at revision 0.
     pub fn if_unchanged(key: &str, revision: u64, operations: Vec<Value>) -> Self {
-        let mut request = Self::all(operations);
-        let compare = json!([{"key": encode(key), "target": "MOD", "mod_revision": revision}]);
-        if let Value::Object(body) = &mut request.body {
-            body.insert("compare".to_owned(), compare);
-            body.insert("failure".to_owned(), json!([get(key)]));
-        }
-        request
+        let is_unchanged = object!({"key": encode(key), "target": "MOD", "mod_revision": revision});
+        let body = object!({
+            "compare": vec![is_unchanged],
+            "success": operations,
+            "failure": vec![get(key)],
+        });
+        Self::new(TRANSACTION, body)
     }
 
     pub fn grant_lease(id: u64, seconds: u64) -> Self {
-        Self::new("/v3/lease/grant", json!({"ID": id, "TTL": seconds}))
+        Self::new("/v3/lease/grant", object!({"ID": id, "TTL": seconds}))
     }
 
     pub fn renew_lease(id: u64) -> Self {
-        Self::new("/v3/lease/keepalive", json!({"ID": id}))
+        Self::new("/v3/lease/keepalive", object!({"ID": id}))
     }
 
     pub fn log_in(user: &str, password: &str) -> Self {
-        let body = json!({"name": user, "password": password});
+        let body = object!({"name": user, "password": password});
         Self::new("/v3/auth/authenticate", body)
     }
 
@@ -63,7 +65,7 @@ impl Request {
 }
 
 pub fn get(key: &str) -> Value {
-    json!({"request_range": {"key": encode(key)}})
+    object!({"request_range": object!({"key": encode(key)})})
 }
 
 /// The first keys of a folder. Asking for any other order would make etcd load them all.
@@ -78,13 +80,15 @@ pub fn count(folder: &str) -> Value {
 fn range(folder: &str, option: &str, setting: Value) -> Value {
     // `0` is the byte after `/`.
     let [key, end] = ["/", "0"].map(|last| encode(&format!("{folder}{last}")));
-    json!({"request_range": {"key": key, "range_end": end, option: setting}})
+    let range = object!({"key": key, "range_end": end, option: setting});
+    object!({"request_range": range})
 }
 
 /// Lease 0 is none.
 pub fn put(key: &str, value: &Value, lease: u64) -> Value {
     let value = STANDARD.encode(serde_json::to_vec(value).unwrap_or_default());
-    json!({"request_put": {"key": encode(key), "value": value, "lease": lease}})
+    let put = object!({"key": encode(key), "value": value, "lease": lease});
+    object!({"request_put": put})
 }
 
 fn encode(text: &str) -> String {
