@@ -38,6 +38,12 @@ impl QuotaService {
         service
     }
 
+    /// The path of `spillway-quota-server`, which Cargo gives to that package's tests and benchmarks.
+    pub fn program() -> String {
+        std::env::var("CARGO_BIN_EXE_spillway-quota-server")
+            .expect("a run by Cargo in that package")
+    }
+
     /// One of Limitador's limits, for each key of a rule that has a `per`.
     pub fn limit(rule: &str, hits: u32, seconds: u32) -> Value {
         json!({
@@ -59,8 +65,7 @@ impl QuotaService {
 
     /// `redis_port` can be that of a link to Redis.
     pub async fn start_server(&mut self, redis_port: u16, arguments: &[&str]) {
-        let program = std::env::var("CARGO_BIN_EXE_spillway-quota-server");
-        let mut command = Command::new(program.expect("a test or benchmark of that package"));
+        let mut command = Command::new(Self::program());
         command.arg(self.folder.path().join("limits.yaml"));
         command.args(["--listen", &format!("127.0.0.1:{}", self.port)]);
         command.args(["--redis", &format!("redis://127.0.0.1:{redis_port}")]);

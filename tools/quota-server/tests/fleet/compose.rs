@@ -3,9 +3,9 @@
 use std::process::Command;
 
 use serde_json::json;
-use spillway_rig::{Call, Client, Compose, build_image, eventually_eq, free_port, run};
-
-use crate::SERVER;
+use spillway_rig::{
+    Call, Client, Compose, QuotaService, build_image, eventually_eq, free_port, run,
+};
 
 const FILES: [&str; 2] = [
     "envoy/fleet/compose.yaml",
@@ -15,7 +15,8 @@ const FILES: [&str; 2] = [
 fn start(envoys: &[Client; 3]) -> Compose {
     let found = run(Command::new("which").args(["etcd", "redis-server"])).unwrap();
     let programs = found.lines().zip(["etcd", "redis-server"]);
-    let programs = Vec::from_iter(programs.chain([(SERVER, "spillway-quota-server")]));
+    let server = QuotaService::program();
+    let programs = Vec::from_iter(programs.chain([(&*server, "spillway-quota-server")]));
     build_image("spillway-fleet-services", &programs).unwrap();
     let ports = envoys.iter().map(|it| it.port().to_string());
     let ports = Vec::from_iter(["PORT_1", "PORT_2", "PORT_3"].into_iter().zip(ports));
