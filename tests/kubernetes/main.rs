@@ -79,7 +79,6 @@ fn check_label_patch(server: &ApiServer) -> Result<()> {
 fn check_fleet_files(server: &ApiServer) -> Result<()> {
     let folder = checkout("envoy/fleet/istio");
     check_manifest(server, &fs::read_to_string(folder.join("plugin.yaml"))?)?;
-    server.apply(&fs::read_to_string(folder.join("service-entry.yaml"))?)?;
     let patch = folder.join("etcd-login.yaml").display().to_string();
     server.kubectl(&["patch", "deployment", "orders", "--patch-file", &patch])?;
     let stored = yaml(server.kubectl(&["get", "deployment", "orders", "--output=json"])?);
