@@ -68,7 +68,7 @@ fn fingerprint(document: &Value) -> u64 {
 )]
 #[serde(default, deny_unknown_fields)]
 struct WrittenPolicy {
-    /// Filters with one name and direction share state. Default: the plugin's name.
+    /// Filters with one name share state. Default: the plugin's name.
     name: Option<scalars::Name>,
     /// Default: enforce. Observe here wins over the mode of any rule, pool or feature.
     mode: Option<Mode>,
