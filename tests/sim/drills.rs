@@ -1,0 +1,76 @@
+//! The drills, and a sample of the random cases. `make sweep` runs many more.
+
+use spillway_sim::cases::{self, Case};
+use spillway_sim::{Contention, Simulation};
+
+use crate::support::{assert_goodput, policy, run};
+
+/// Larger cases take too long without optimisation.
+const MOST_REQUESTS: f64 = 20_000.0;
+
+fn small_cases(draw: fn(u64) -> Case) -> impl Iterator<Item = Case> {
+    (0..).map(draw).filter(|case| {
+        let peak = |load: &spillway_sim::Load| {
+            load.rates
+                .iter()
+                .map(|rate| rate.per_second)
+                .fold(0.0, f64::max)
+        };
+        let rate: f64 = case.scenario.loads.iter().map(peak).sum();
+        // A long case costs its ticks, however few its requests.
+        let ticks = case.scenario.proxies as f64 * 50.0;
+        (rate + ticks) * case.scenario.seconds < MOST_REQUESTS
+    })
+}
+
+#[test]
+fn one_policy_meets_the_target_of_every_drill() {
+    for drill in cases::drills() {
+        let score = drill.run(0);
+        assert!(score.meets(&drill.target), "{}: {score:?}", drill.name);
+    }
+}
+
+#[test]
+fn the_spike_is_a_collapse_without_a_limit() {
+    let [spike, ..] = cases::drills();
+    let outcome = run(
+        &spike.scenario,
+        policy(serde_json::json!({"concurrency": {"algorithm": "none"}})),
+    );
+    assert!(outcome.goodput < 0.15, "{}", outcome.goodput);
+}
+
+#[test]
+fn random_overloads_keep_their_goodput() {
+    for case in small_cases(cases::overload).take(8) {
+        println!("{case}");
+        let queues = matches!(case.scenario.services[0].contention, Contention::Queue);
+        assert_goodput(&case.run(), if queues { 0.95 } else { 0.85 });
+    }
+}
+
+#[test]
+fn random_healthy_services_are_served() {
+    for case in small_cases(cases::healthy).take(8) {
+        let served = case.run().total.served_share();
+        assert!(served >= 0.999, "{served} in {case}");
+    }
+}
+
+#[test]
+fn a_seed_decides_the_whole_run() {
+    let [spike, ..] = cases::drills();
+    let play = |seed| {
+        let scenario = spillway_sim::Scenario {
+            seed,
+            seconds: 7.0,
+            race_window: 0.001,
+            ..spike.scenario.clone()
+        };
+        Simulation::new(&scenario, cases::policy()).finish()
+    };
+    let first = play(1);
+    assert_eq!(first, play(1));
+    assert_ne!(first, play(2));
+}
