@@ -57,7 +57,7 @@ impl Aimd {
         match round.latency_sum.checked_div(round.samples) {
             Some(latency) if round.age >= latency => self.adjust(latency, target, tick),
             None if tick.is_binding && round.age >= target.saturating_mul(4).max(2 * SECOND) => {
-                self.cut(MILDEST_CUT, tick.now);
+                self.cut(DEEPEST_CUT, tick.now);
             }
             _ => {}
         }

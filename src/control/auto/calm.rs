@@ -52,7 +52,7 @@ impl Auto {
         self.last = reading;
         let flow = &mut self.flow;
         let is_behind = flow.ending + 2.0 * flow.ending.sqrt() < KEEPING_UP * flow.arriving;
-        if is_behind || reading.has_losses() {
+        if (is_behind && self.round.has_most()) || reading.has_losses() {
             let at_work = flow.ending / flow.usual_latency.max(1e-6) * reading.mean();
             self.baseline = Baseline::UNKNOWN;
             return self.start_climb(Phase::Recover, with_margin(at_work).min(in_flight), tick);

@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use super::baseline::Baseline;
 use super::reading::Reading;
 use super::round::Size;
-use super::{Auto, Phase};
+use super::{Auto, FEWEST_SLOTS, Phase};
 use crate::control::{Bounds, Tick};
 
 /// Latency this near the baseline is flat.
@@ -89,6 +89,9 @@ impl Auto {
             self.climb.probed_excess = self.baseline.excess(&reading);
             self.last = reading;
             self.enter(Phase::Climb, PROBE * self.limit, tick);
+        } else if reading.has_losses() && self.limit <= FEWEST_SLOTS + 1.0 && self.limit < self.flow.usual {
+            // There is next to nothing left to cut, so wait for the service to catch up.
+            self.start_climb(Phase::Recover, self.limit, tick);
         } else {
             self.turn_back(reading, tick);
         }
@@ -96,16 +99,10 @@ impl Auto {
 
     /// Spares a full service the rest of a round whose verdict is already plain.
     pub(super) fn give_up_if_late(&mut self, tick: &Tick) {
-        let (last, level) = (self.last, self.limit.ln());
-        let flat = last.latency + FLAT_SLOPE * (level - last.level);
-        let bar = flat.max(self.baseline.latency + 2.0 * NEAR_BASELINE);
-        if !self.round.is_slower_than(bar, tick.now) {
-            return;
-        }
-        if self.baseline.excess(&last) > RAISED {
+        let last = self.last;
+        let flat = last.latency + FLAT_SLOPE * (self.limit.ln() - last.level);
+        if self.baseline.excess(&last) > RAISED && self.round.is_slower_than(flat, tick.now) {
             self.start_descent(last, tick);
-        } else {
-            self.start_climb(Phase::Recover, level.midpoint(last.level).exp(), tick);
         }
     }
 
@@ -136,7 +133,9 @@ impl Auto {
     fn step_up(&mut self, reading: Reading, bounds: Bounds, tick: &Tick) {
         let is_sure = self.is_near_baseline(&reading) || self.climb.flat_rounds > 0;
         let most = if is_sure { BOLD_STEP } else { WARY_STEP };
-        let needed = DEMAND_ROOM * reading.demand * reading.mean();
+        // Streams hold their slots for longer than their latency says.
+        let in_slot = reading.mean().max(reading.in_flight / reading.throughput);
+        let needed = DEMAND_ROOM * reading.demand * in_slot;
         let limit = needed.min(most * self.limit).max(LEAST_STEP * self.limit);
         if self.baseline.excess(&reading) < -RAISED {
             self.baseline = Baseline::of(&reading);

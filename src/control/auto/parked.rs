@@ -11,6 +11,8 @@ use crate::time::{MILLISECOND, Micros};
 
 /// A generation lasts this many mean latencies, and a request is parked after one or two.
 const GENERATION: f64 = 15.0;
+/// It lasts longer if fewer of its requests than this have been answered.
+const FLOWING_ANSWERS: u32 = 5;
 const SHORTEST_GENERATION: Micros = 50 * MILLISECOND;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -54,7 +56,7 @@ impl Parked {
     /// How many of those in flight are parked. `pace` is the mean latency, in seconds.
     pub fn count(&mut self, now: Micros, in_flight: u32, pace: f64) -> u32 {
         let lasts = ((GENERATION * pace * 1e6) as Micros).max(SHORTEST_GENERATION);
-        let is_flowing = i64::from(self.answered) > self.current.in_flight.max(4);
+        let is_flowing = self.answered >= FLOWING_ANSWERS;
         if is_flowing && now.saturating_sub(self.current.since) >= lasts {
             let stayed = u32::try_from(self.previous.in_flight).unwrap_or(0);
             self.count = self.count.saturating_add(stayed);

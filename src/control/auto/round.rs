@@ -160,6 +160,11 @@ impl Round {
         self.ended > 0.0
     }
 
+    /// A round that gives its reading without this has many requests that are slow by nature.
+    pub fn has_most(&self) -> bool {
+        self.ended >= AWAITED * self.started
+    }
+
     pub fn awaits_none(&self) -> bool {
         self.ended >= self.started
     }
@@ -185,7 +190,7 @@ impl Round {
         if !is_closed || self.ended < FEWEST_SAMPLES || self.traffic.seconds <= 0.0 {
             return None;
         }
-        let has_most = self.ended >= AWAITED * self.started;
+        let has_most = self.has_most();
         let count = AWAITED
             * if has_most {
                 self.started.max(self.ended)
