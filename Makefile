@@ -7,7 +7,7 @@ NO_DOCKER = $(shell docker version >/dev/null 2>&1 || echo yes)
 CORE_TESTS ?= examples:: istio::the_sidecar istio::a_typo slots:: queue:: faults::endings:: faults::traps:: old_code
 
 # Cargo knows what is stale, so the files are phony too.
-.PHONY: all dist/spillway.wasm target/trap/spillway.wasm test lint demo bench soak cli image push test-kubernetes test-oldest-envoy
+.PHONY: all dist/spillway.wasm target/trap/spillway.wasm test lint demo bench sweep soak cli image push test-kubernetes test-oldest-envoy
 
 all: dist/spillway.wasm
 
@@ -71,7 +71,10 @@ demo: all
 	@tools/setup envoy
 	$(DRILL) demo
 
-bench: drills cost quota etcd-load
+bench: drills cost quota etcd-load sweep
+
+sweep:
+	cargo run --release --package spillway-sim --bin sweep -- $(ARGS)
 
 drills: all
 	@tools/setup envoy

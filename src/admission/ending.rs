@@ -7,11 +7,8 @@ use super::status::{ResponseHead, grpc_ending};
 use crate::control::Ending;
 use crate::policy::Release;
 use crate::reply::{self, HeaderEdit};
-use crate::time::{MILLISECOND, Micros, SECOND};
+use crate::time::MILLISECOND;
 use crate::{RequestId, Turn};
-
-/// How long a response may stream before `Release::Soon` takes its slot back.
-const STREAM_GRACE: Micros = SECOND;
 
 impl Worker {
     pub fn on_response(
@@ -43,7 +40,7 @@ impl Worker {
             match pool.policy.release {
                 _ if passage.is_upgrade => self.release_early(turn, id),
                 Release::Headers => self.release_early(turn, id),
-                Release::Soon => self.releases.push_back((turn.now + STREAM_GRACE, id)),
+                Release::Soon => self.releases.push_back((turn.now + pool.grace.span(), id)),
                 Release::End => {}
             }
         }
@@ -75,6 +72,13 @@ impl Worker {
             // Most responses end at once, which keeps this list short.
             self.releases.pop_back_if(|(_, last)| *last == id);
             if let Some((slot, pool)) = slot.zip(passage.pool) {
+                if let Some(pool) = self
+                    .pools
+                    .get_mut(pool)
+                    .filter(|_| slot.ending == Ending::Served)
+                {
+                    pool.grace.learn(turn.now.saturating_sub(slot.forwarded_at));
+                }
                 self.release(turn, pool, slot, passage.counted_as);
             }
         } else {

@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 
 use super::status::StatusSampler;
-use crate::control::{Controller, Health, Meter, Occupancy, Setting};
+use crate::control::{Controller, Grace, Health, Meter, Occupancy, Setting};
 use crate::degrade::{self, PoolView, Readings};
 use crate::gate::{Gate, Offer, Terms};
 use crate::policy::{self, Mode, Order, Policy};
@@ -21,6 +21,7 @@ pub struct Pool {
     pub policy: policy::Pool,
     pub gate: Gate,
     pub statuses: StatusSampler,
+    pub grace: Grace,
     meter: Meter,
     controller_key: String,
     /// The fingerprint of the whole policy.
@@ -51,6 +52,7 @@ impl Pool {
         Self {
             gate: Gate::new(namespace.key("gate.1", &name), Topic::Pool(index), me),
             statuses: StatusSampler::default(),
+            grace: Grace::default(),
             meter: Meter::default(),
             controller_key: namespace.key(controller, &name),
             fingerprint: whole.fingerprint,

@@ -5,6 +5,7 @@
 
 mod aimd;
 mod auto;
+mod grace;
 mod health;
 mod meter;
 mod queue;
@@ -15,6 +16,7 @@ use crate::policy::Limit;
 use crate::time::Micros;
 use aimd::Aimd;
 use auto::Auto;
+pub use grace::Grace;
 pub use health::Health;
 use health::Recent;
 use meter::Sample;

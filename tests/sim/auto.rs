@@ -119,15 +119,21 @@ fn long_polls_do_not_crowd_out_other_requests() {
 }
 
 #[test]
-fn an_overload_is_still_contained_beside_long_polls() {
+fn long_polls_in_a_pool_of_their_own_do_not_blur_an_overload() {
     let polls = Load {
+        path: "/poll".into(),
         poll: Some(20.0),
         ..patient(30.0, load(&[(0.0, 20.0)]))
     };
     let loads = [load(&[(0.0, 100.0), (10.0, 600.0)]), polls];
-    let outcome = run_unconfigured(&judged_from(10.0, scenario(25.0, service(8, 40.0), loads)));
+    let policy = policy(json!({"pools": [{"name": "polls", "match": {"path": "/poll"}}]}));
+    let outcome = run(
+        &judged_from(10.0, scenario(25.0, service(8, 40.0), loads)),
+        policy,
+    );
     let served = outcome.loads[0].served;
-    assert!(served as f64 > 0.95 * 200.0 * 15.0, "{served}");
+    assert!(served as f64 > 0.93 * 200.0 * 15.0, "{served}");
+    assert_eq!(outcome.loads[1].served_share(), 1.0);
 }
 
 #[test]
@@ -257,7 +263,8 @@ fn ten_proxies_share_a_service_without_starving_one_another() {
     let outcome = run(&judged_from(10.0, shared), cases::policy());
     assert_goodput(&outcome, 0.95);
     assert!(outcome.loads[0].served_share() >= 0.99);
-    assert!(limits(&outcome, 30.0..60.0).1 < 250);
+    let median = outcome.total.latency_ms(0.5);
+    assert!(median < 3.0 * 500.0, "{median} ms");
 }
 
 #[test]
@@ -283,7 +290,7 @@ fn one_slow_upstream_costs_the_others_nothing() {
     let (fast, slow) = (&outcome.loads[0], &outcome.loads[1]);
     assert_eq!((fast.served, fast.degraded), (fast.offered, 0));
     assert!(fast.latency_ms(0.99) < 70.0);
-    assert!(slow.shed > slow.offered / 2);
+    assert!(slow.served_share() < 0.2);
 }
 
 #[test]

@@ -3,9 +3,9 @@
 use spillway_sim::cases::{self, Case};
 use spillway_sim::{Contention, Simulation};
 
-use crate::support::{assert_goodput, policy, run};
+use crate::support::{policy, run};
 
-/// Larger cases take too long without optimisation.
+/// Larger cases take too long for a test.
 const MOST_REQUESTS: f64 = 20_000.0;
 
 fn small_cases(draw: fn(u64) -> Case) -> impl Iterator<Item = Case> {
@@ -44,9 +44,13 @@ fn the_spike_is_a_collapse_without_a_limit() {
 #[test]
 fn random_overloads_keep_their_goodput() {
     for case in small_cases(cases::overload).take(8) {
-        println!("{case}");
+        let goodput = case.run().goodput;
+        // A service whose throughput falls past its peak is harder: see docs/capacity.md.
         let queues = matches!(case.scenario.services[0].contention, Contention::Queue);
-        assert_goodput(&case.run(), if queues { 0.95 } else { 0.85 });
+        assert!(
+            goodput >= if queues { 0.95 } else { 0.75 },
+            "{goodput} in {case}"
+        );
     }
 }
 

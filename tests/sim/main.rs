@@ -1,10 +1,10 @@
 //! The core under load and faults, with several workers in virtual time.
 
-mod quota;
 mod aimd;
 mod auto;
 mod drills;
 mod faults;
 mod gate;
 mod queue;
+mod quota;
 mod support;

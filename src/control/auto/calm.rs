@@ -55,7 +55,8 @@ impl Auto {
         if (is_behind && self.round.has_most()) || reading.has_losses() {
             let at_work = flow.ending / flow.usual_latency.max(1e-6) * reading.mean();
             self.baseline = Baseline::UNKNOWN;
-            return self.start_climb(Phase::Recover, with_margin(at_work).min(in_flight), tick);
+            let limit = with_margin(at_work).min(reading.level.exp());
+            return self.start_climb(Phase::Recover, limit, tick);
         }
         self.baseline = Baseline::of(&reading);
         flow.usual_latency = reading.mean().max(in_flight / reading.demand.max(1e-3));

@@ -15,7 +15,7 @@ const FLAT_SLOPE: f64 = 0.5;
 /// up to this much over a whole climb. One proxy among many barely moves latency by itself.
 const FLAT_RISE: f64 = 0.45;
 /// Latency this far above the baseline needs an explanation.
-const RAISED: f64 = 0.5;
+pub const RAISED: f64 = 0.5;
 /// A smaller rise in the number in flight is no experiment.
 const REAL_WIDENING: f64 = 0.2;
 /// The limit's factor for a test of whether a service that got slower is full.
@@ -89,7 +89,10 @@ impl Auto {
             self.climb.probed_excess = self.baseline.excess(&reading);
             self.last = reading;
             self.enter(Phase::Climb, PROBE * self.limit, tick);
-        } else if reading.has_losses() && self.limit <= FEWEST_SLOTS + 1.0 && self.limit < self.flow.usual {
+        } else if reading.has_losses()
+            && self.limit <= FEWEST_SLOTS + 1.0
+            && self.limit < self.flow.usual
+        {
             // There is next to nothing left to cut, so wait for the service to catch up.
             self.start_climb(Phase::Recover, self.limit, tick);
         } else {

@@ -110,9 +110,11 @@ impl Auto {
     }
 
     pub fn step(&mut self, bounds: Bounds, tick: &Tick) -> u32 {
-        let parked = self
-            .parked
-            .count(tick.now, tick.in_flight, self.mean_latency());
+        // In a service under strain, ordinary requests take long too.
+        if self.baseline.excess(&self.last) <= climb::RAISED {
+            self.parked.age(tick.now, self.mean_latency());
+        }
+        let parked = self.parked.count(tick.in_flight);
         let tick = &Tick {
             in_flight: tick.in_flight.saturating_sub(parked),
             ..*tick

@@ -53,8 +53,8 @@ impl Parked {
         false
     }
 
-    /// How many of those in flight are parked. `pace` is the mean latency, in seconds.
-    pub fn count(&mut self, now: Micros, in_flight: u32, pace: f64) -> u32 {
+    /// Starts a new generation if it is time. `pace` is the mean latency, in seconds.
+    pub fn age(&mut self, now: Micros, pace: f64) {
         let lasts = ((GENERATION * pace * 1e6) as Micros).max(SHORTEST_GENERATION);
         let is_flowing = self.answered >= FLOWING_ANSWERS;
         if is_flowing && now.saturating_sub(self.current.since) >= lasts {
@@ -67,6 +67,10 @@ impl Parked {
             };
             self.answered = 0;
         }
+    }
+
+    /// How many of those in flight are parked.
+    pub fn count(&mut self, in_flight: u32) -> u32 {
         // The requests of a VM that died never end.
         self.count = self.count.min(in_flight);
         self.count
