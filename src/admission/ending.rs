@@ -132,6 +132,10 @@ impl Worker {
             _ => {}
         }
         if let Some(index) = passage.pool {
+            if let (Stage::Waiting(_), Some(pool)) = (&passage.stage, self.pools.get_mut(index)) {
+                pool.meter()
+                    .leave_queue(turn.now.saturating_sub(passage.arrived_at));
+            }
             self.collect_verdicts(turn, index);
         }
         self.count(turn, &passage, "abandoned", NONE);

@@ -157,7 +157,6 @@ impl Pool {
         let occupancy = Occupancy {
             in_flight: sight.in_flight,
             waiting: sight.queue_depth,
-            oldest_wait: sight.queue_delay,
         };
         let stepped = store::update(turn.store, &self.controller_key, |bytes| {
             let mut controller = decode(bytes);

@@ -47,6 +47,8 @@ pub struct Report {
     /// When each request that got a slot started.
     pub(super) starts: Vec<Micros>,
     pub(super) samples: Vec<Sample>,
+    /// How long each client had waited that left the queue.
+    pub(super) leavers: Vec<Micros>,
 }
 
 impl Report {
@@ -69,6 +71,10 @@ impl Meter {
 
     pub fn shed(&mut self) {
         self.report.shed = self.report.shed.saturating_add(1);
+    }
+
+    pub fn leave_queue(&mut self, waited: Micros) {
+        self.report.leavers.push(waited);
     }
 
     pub fn start(&mut self, now: Micros, waited: Micros) -> Stamp {

@@ -9,6 +9,8 @@ mod grace;
 mod health;
 mod meter;
 mod queue;
+#[cfg(test)]
+mod tests;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -29,7 +31,6 @@ pub struct Occupancy {
     /// May lag by a tick while the pool is far from its limit.
     pub in_flight: u32,
     pub waiting: u32,
-    pub oldest_wait: Micros,
 }
 
 /// What the gate enforces. The queue's figures apply where the policy gives none.
@@ -92,6 +93,9 @@ impl Controller {
         self.shed = self.shed.saturating_add(report.shed.into());
         self.recent.absorb(report);
         self.auto.absorb(report);
+        for &waited in &report.leavers {
+            self.backlog.note_leaver(waited);
+        }
         for sample in report.telling_samples() {
             self.backlog.absorb(sample);
             self.aimd.absorb(sample);

@@ -2,6 +2,8 @@
 //!
 //! A queue is patient while waiting can still end well: in a burst, or while the limit is on its
 //! way up. Once the pool is swamped it is brief, so that callers hear of a refusal early.
+//! Either way it refuses before clients have been seen to give up: one that left gets no
+//! `Retry-After`.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -15,6 +17,11 @@ const MOST_WAITERS: u32 = 10_000;
 const PACE_SAMPLES: u32 = 64;
 /// Stands in for the pace until a request has been served.
 const ASSUMED_PACE: Micros = 250 * MILLISECOND;
+
+/// So many waiters must have left before their patience counts.
+const LEAVERS: u64 = 8;
+/// One that left sooner changed its mind, and says nothing about the others' deadline.
+const LEAST_PATIENCE: Micros = 400 * MILLISECOND;
 
 pub(super) struct Defaults {
     pub size: u32,
@@ -30,6 +37,9 @@ pub(super) struct Backlog {
     samples: u32,
     /// For how long the limit has been binding without a break.
     stood: Micros,
+    /// The waiters that left in that time, and the sum of their waits.
+    leavers: u64,
+    leavers_waited: Micros,
 }
 
 impl Backlog {
@@ -40,32 +50,47 @@ impl Backlog {
         }
     }
 
+    pub fn note_leaver(&mut self, waited: Micros) {
+        if waited >= LEAST_PATIENCE {
+            self.leavers = self.leavers.saturating_add(1);
+            self.leavers_waited = self.leavers_waited.saturating_add(waited);
+        }
+    }
+
     /// Says whether the queue has stood for longer than a burst lasts.
     pub fn step(&mut self, tick: &Tick) -> bool {
-        self.stood = if tick.is_binding {
-            self.stood.saturating_add(tick.elapsed.min(SECOND))
+        if tick.is_binding {
+            self.stood = self.stood.saturating_add(tick.elapsed.min(SECOND));
         } else {
-            0
-        };
+            (self.stood, self.leavers, self.leavers_waited) = (0, 0, 0);
+        }
         self.stood >= self.paces(10, SECOND)
     }
 
     pub fn patient(&self, limit: u32) -> Defaults {
         Defaults {
             size: MOST_WAITERS.max(limit),
-            timeout: self.paces(20, 2 * SECOND),
+            timeout: self.paces(20, 2 * SECOND).min(self.patience()),
             standing_after: self.paces(2, 100 * MILLISECOND),
         }
     }
 
     pub fn brief(&self, limit: u32) -> Defaults {
-        let timeout = self.paces(4, 100 * MILLISECOND);
+        let timeout = self.paces(4, 100 * MILLISECOND).min(self.patience());
         // More waiters than the service can start within the timeout could only expire.
         let can_start = u64::from(limit).saturating_mul(timeout) / self.paces(1, 1);
         Defaults {
             size: can_start.clamp(32, MOST_WAITERS.into()) as u32,
             timeout,
             standing_after: 0,
+        }
+    }
+
+    /// Three quarters of the wait after which clients leave, so that a refusal still reaches them.
+    fn patience(&self) -> Micros {
+        match self.leavers {
+            ..LEAVERS => Micros::MAX,
+            leavers => (self.leavers_waited / leavers).max(LEAST_PATIENCE) / 4 * 3,
         }
     }
 

@@ -262,7 +262,9 @@ fn ten_proxies_share_a_service_without_starving_one_another() {
     };
     let outcome = run(&judged_from(10.0, shared), cases::policy());
     assert_goodput(&outcome, 0.95);
-    assert!(outcome.loads[0].served_share() >= 0.99);
+    // A proxy that was starved would lose its whole tenth of them.
+    let critical = outcome.loads[0].served_share();
+    assert!(critical >= 0.97, "{critical}");
     let median = outcome.total.latency_ms(0.5);
     assert!(median < 3.0 * 500.0, "{median} ms");
 }

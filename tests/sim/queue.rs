@@ -141,6 +141,14 @@ fn the_default_queue_absorbs_a_burst() {
 }
 
 #[test]
+fn the_default_queue_learns_to_refuse_before_its_clients_give_up() {
+    let herd = load(&[(0.0, 120.0), (4.0, 2_000.0), (5.0, 120.0)]);
+    let outcome = run_unconfigured(&scenario(8.0, service(16, 40.0), [herd]));
+    let (late, shed) = (outcome.total.late, outcome.total.shed);
+    assert!(late * 20 < shed, "{late} left, and {shed} were refused");
+}
+
+#[test]
 fn four_slots_serve_thirty_second_streams() {
     let streams = Load {
         stream: 30.0,
