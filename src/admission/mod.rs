@@ -57,7 +57,7 @@ pub struct Worker {
     passages: HashMap<RequestId, Box<Passage>>,
     /// Requests that a leaky bucket holds, by when they may go on.
     holds: BTreeSet<(Micros, RequestId)>,
-    /// Responses that have begun, in the order in which their slots are due back.
+    /// Responses that have begun, oldest first, with when each slot is due back.
     releases: VecDeque<(Micros, RequestId)>,
     /// Paused requests whose wait is over. Envoy hangs a request if another is answered during its
     /// callback, so they are dealt with in a wake of their own.

@@ -5,7 +5,7 @@ use bytemuck::Zeroable;
 use super::status::StatusSampler;
 use crate::control::{Controller, Grace, Health, Meter, Occupancy, Setting};
 use crate::degrade::{self, PoolView, Readings};
-use crate::gate::{Gate, Offer, Terms};
+use crate::gate::{Gate, Terms};
 use crate::policy::{self, Mode, Order, Policy};
 use crate::store::{self, Member, Namespace, Roster};
 use crate::time::{MILLISECOND, Micros, SECOND};
@@ -138,13 +138,14 @@ impl Pool {
             self.gate.rest();
         }
         self.gate.look(turn);
-        let is_in_charge = roster.is_in_charge();
-        let may_step = is_in_charge || self.gate.sight().terms.are_open_to(self.fingerprint, now);
+        let mandate = roster.mandate();
+        let may_step = self
+            .gate
+            .sight()
+            .terms
+            .are_open_to(self.fingerprint, mandate, now);
         let setting = self.report(turn, may_step);
-        let offer = setting.map(|setting| Offer {
-            terms: self.terms(setting, now),
-            is_in_charge,
-        });
+        let offer = setting.map(|setting| self.terms(setting, mandate, now));
         self.gate.renew(turn, roster.me(), offer);
         let is_needed = self.gate.is_in_use() || (roster.is_leader() && self.is_occupied());
         self.steered_at = (is_needed || !is_quiet).then_some(now);
@@ -173,13 +174,14 @@ impl Pool {
         setting
     }
 
-    fn terms(&self, setting: Setting, now: Micros) -> Terms {
+    fn terms(&self, setting: Setting, mandate: u64, now: Micros) -> Terms {
         let queue = &self.policy.queue;
         let ordinary_limit = setting
             .limit
             .saturating_sub(self.policy.reserve.of(setting.limit));
         Terms {
             policy: self.fingerprint,
+            mandate,
             set_at: now,
             limit: setting.limit,
             ordinary_limit,

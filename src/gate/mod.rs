@@ -51,13 +51,6 @@ pub struct Waiter {
 /// How a wait ended. With `Ok` the request holds a slot.
 pub type Verdict = Result<(), ShedReason>;
 
-/// New terms, and whether they come from the policy in charge.
-#[derive(Clone, Copy)]
-pub struct Offer {
-    pub terms: Terms,
-    pub is_in_charge: bool,
-}
-
 pub struct Gate {
     key: String,
     topic: Topic,
@@ -70,7 +63,7 @@ pub struct Gate {
     others_in_flight: u32,
     line: Line,
     sight: Sight,
-    offer: Option<Offer>,
+    offer: Option<Terms>,
     verdicts: VecDeque<(RequestId, Verdict)>,
 }
 
@@ -165,7 +158,7 @@ impl Gate {
     }
 
     /// Keeps the row alive, times waiters out, and applies `offer` if it may be applied.
-    pub fn renew(&mut self, turn: &mut Turn, me: Member, offer: Option<Offer>) {
+    pub fn renew(&mut self, turn: &mut Turn, me: Member, offer: Option<Terms>) {
         self.me = me;
         self.offer = offer.or(self.offer);
         self.settle(turn);
@@ -211,12 +204,8 @@ impl Gate {
         let now = turn.now;
         let (record, (result, (mine, wakes))) = Record::update(turn.store, &self.key, |record| {
             let terms = &mut record.head.terms;
-            match self.offer {
-                Some(offer) if offer.is_in_charge || terms.are_open_to(offer.terms.policy, now) => {
-                    *terms = offer.terms;
-                }
-                _ => {}
-            }
+            let may_apply = |offer: &Terms| terms.are_open_to(offer.policy, offer.mandate, now);
+            *terms = self.offer.filter(may_apply).unwrap_or(*terms);
             let mut visit = Visit::begin(record, self.me, self.in_flight, &mut self.line, now);
             let result = act(&mut visit, &self.line);
             visit.recall_spare();
@@ -267,7 +256,7 @@ impl Gate {
         while let Some(place) = self.line.past_deadline(now) {
             self.conclude(place, Err(ShedReason::Deadline));
         }
-        let terms = self.offer.map_or(self.sight.terms, |offer| offer.terms);
+        let terms = self.offer.unwrap_or(self.sight.terms);
         // With no queue a wait is only for spare slots to come back, which ends by itself.
         while let Some((place, waiter)) = self.line.oldest()
             && terms.queue_size > 0

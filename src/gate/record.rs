@@ -18,6 +18,8 @@ use crate::time::{MILLISECOND, Micros, SECOND};
 pub struct Terms {
     /// The fingerprint of the policy that set them.
     pub policy: u64,
+    /// Its [`Roster::mandate`](crate::store::Roster::mandate) at the time.
+    pub mandate: u64,
     pub set_at: Micros,
     pub limit: u32,
     /// The limit less the critical reserve.
@@ -44,9 +46,10 @@ impl Terms {
         }
     }
 
-    /// Whether a policy that is not in charge may replace these terms.
-    pub fn are_open_to(&self, policy: u64, now: Micros) -> bool {
-        self.policy == policy
+    /// Whether `policy` may replace these terms.
+    pub fn are_open_to(&self, policy: u64, mandate: u64, now: Micros) -> bool {
+        mandate > self.mandate
+            || self.policy == policy
             || self.set_at == 0
             || self.set_at.abs_diff(now) > Self::ABANDONED_AFTER
     }

@@ -59,14 +59,7 @@ impl Proxy {
         let gates = (0..4).map(|seat| {
             let me = Member { id: seat + 1, seat };
             let mut gate = Gate::new("gate".into(), Topic::Pool(0), me);
-            gate.renew(
-                &mut world.turn(),
-                me,
-                Some(Offer {
-                    terms,
-                    is_in_charge: true,
-                }),
-            );
+            gate.renew(&mut world.turn(), me, Some(terms));
             gate
         });
         Self {
@@ -307,6 +300,24 @@ fn a_stalled_worker_loses_its_grant_at_once_and_its_slots_in_seconds() {
 }
 
 #[test]
+fn a_policy_that_has_not_heard_of_its_successor_cannot_undo_the_new_limit() {
+    let mut proxy = Proxy::new(terms(5, 10));
+    let set_at = proxy.world.now;
+    for (worker, policy, mandate, limit) in [(0, 8, 3, 1), (1, 7, 2, 2)] {
+        let offer = Terms {
+            policy,
+            mandate,
+            set_at,
+            ..terms(limit, 10)
+        };
+        let gate = &mut proxy.gates[worker];
+        gate.renew(&mut proxy.world.turn(), gate.me, Some(offer));
+    }
+    proxy.arrive_in_turn((0..4).map(request));
+    assert_eq!(proxy.admitted.len(), 1);
+}
+
+#[test]
 fn a_damaged_record_heals() {
     for seed in 0..300 {
         let mut rng = fastrand::Rng::with_seed(seed);
@@ -318,10 +329,7 @@ fn a_damaged_record_heals() {
             bytes[index] = rng.choice([0, 1, 255]).unwrap();
         }
         proxy.world.store.write("gate", &bytes, Some(version));
-        let offer = Some(Offer {
-            terms: terms(1, 10),
-            is_in_charge: true,
-        });
+        let offer = Some(terms(1, 10));
         let me = proxy.gates[0].me;
         proxy.gates[0].renew(&mut proxy.world.turn(), me, offer);
         for _ in 0..70 {

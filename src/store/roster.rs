@@ -33,6 +33,9 @@ pub struct Member {
 struct Head {
     secret: [u64; 2],
     last_id: u64,
+    /// The policy in charge as of the last beat, and how often that has changed.
+    in_charge: u64,
+    handovers: u64,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -92,6 +95,16 @@ impl Roster {
     /// until its listener has drained, and must not undo the new one's decisions.
     pub fn is_in_charge(&self) -> bool {
         self.leader.policy == self.me.policy
+    }
+
+    /// 0 if not in charge. Otherwise it is higher than that of any policy that was in charge
+    /// before, whose workers may not have heard yet.
+    pub fn mandate(&self) -> u64 {
+        if self.is_in_charge() {
+            self.seen.head.handovers
+        } else {
+            0
+        }
     }
 
     /// Whether this is the one worker that does what a proxy does once, such as polling.
@@ -158,7 +171,6 @@ impl Roster {
             if record.head.secret == [0, 0] {
                 record.head.secret = secret;
             }
-            let before = leader(record).map(|row| row.policy);
             record.rows.retain(|row| is_alive(row.beat, now));
             let me = sign(
                 record,
@@ -167,7 +179,7 @@ impl Roster {
                     ..self.me
                 },
             );
-            (me, before != leader(record).map(|row| row.policy))
+            (me, hand_over(record))
         })?;
         // At every beat, since a queue lost during a stall would leave its waiters paused for ever.
         turn.effects.push(Effect::Listen {
@@ -196,6 +208,14 @@ fn sign(record: &mut Record, mut me: Row) -> Row {
         record.rows.push(me);
     }
     me
+}
+
+/// Notes which policy is in charge, and says whether that has changed.
+fn hand_over(record: &mut Record) -> bool {
+    let policy = leader(record).map_or(0, |row| row.policy);
+    let has_changed = std::mem::replace(&mut record.head.in_charge, policy) != policy;
+    record.head.handovers = record.head.handovers.saturating_add(has_changed.into());
+    has_changed
 }
 
 /// The longest-serving worker of the newest policy in use. Being newest is not enough: a rollback

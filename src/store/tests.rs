@@ -85,6 +85,7 @@ fn a_worker_that_stalled_in_the_middle_of_a_turn_evicts_nobody() {
 fn the_newest_policy_is_in_charge_until_only_an_older_one_gets_requests() {
     let world = &mut World::default();
     let (mut old, mut new) = (join(world, OLD), join(world, NEW));
+    assert!(new.mandate() > old.mandate());
     old.refresh(&mut world.turn());
     assert_eq!((old.is_in_charge(), new.is_in_charge()), (false, true));
 
