@@ -1,7 +1,5 @@
 //! One worker's handle on a pool: its gate, and the loop that sets the gate's terms.
 
-use bytemuck::Zeroable;
-
 use super::status::StatusSampler;
 use crate::control::{Controller, Grace, Health, Meter, Occupancy, Setting};
 use crate::degrade::{self, PoolView, Readings};
@@ -46,8 +44,8 @@ impl Pool {
         let policy = named.unwrap_or(&whole.default_pool).clone();
         // A limit that was never enforced says little about one that is.
         let controller = match policy.mode {
-            Mode::Enforce => "controller.1",
-            Mode::Observe => "observer.1",
+            Mode::Enforce => "controller.2",
+            Mode::Observe => "observer.2",
         };
         Self {
             gate: Gate::new(namespace.key("gate.1", &name), Topic::Pool(index), me),
@@ -93,7 +91,7 @@ impl Pool {
     pub fn look(&mut self, turn: &mut Turn) {
         self.gate.look(turn);
         let (bytes, _) = turn.store.read(&self.controller_key).unwrap_or_default();
-        self.health = decode(&bytes).health(turn.now);
+        self.health = Controller::from_bytes(&bytes).health(turn.now);
         self.publish(turn);
     }
 
@@ -160,12 +158,12 @@ impl Pool {
             waiting: sight.queue_depth,
         };
         let stepped = store::update(turn.store, &self.controller_key, |bytes| {
-            let mut controller = decode(bytes);
+            let mut controller = Controller::from_bytes(bytes);
             controller.absorb(&report);
             let setting = may_step
                 .then(|| controller.step(&self.policy.limit, turn.now, turn.wall, occupancy));
             (
-                Some(bytemuck::bytes_of(&controller).to_vec()),
+                Some(controller.as_bytes().to_vec()),
                 (setting, controller.health(turn.now)),
             )
         });
@@ -209,8 +207,4 @@ impl Pool {
         turn.stats
             .gauge("spillway_queue_depth", labels, sight.queue_depth.into());
     }
-}
-
-fn decode(bytes: &[u8]) -> Controller {
-    bytemuck::try_pod_read_unaligned(bytes).unwrap_or_else(|_| Controller::zeroed())
 }

@@ -52,13 +52,14 @@ pub struct Controller {
     recent: Recent,
     backlog: Backlog,
     aimd: Aimd,
-    auto: Auto,
     stepped_at: Micros,
     /// The limit of the last step.
     limit: u32,
     /// Requests that came, and that were shed, since the last step.
     arrived: u32,
     shed: u64,
+    /// Last, since its end may be left out.
+    auto: Auto,
 }
 
 /// What a controller is told at each step.
@@ -88,6 +89,21 @@ impl Bounds {
 }
 
 impl Controller {
+    /// What is missing at the end is zero.
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        let mut controller = Self::zeroed();
+        if let Some(start) = bytemuck::bytes_of_mut(&mut controller).get_mut(..bytes.len()) {
+            start.copy_from_slice(bytes);
+        }
+        controller
+    }
+
+    /// A pool in which nothing waits has an eighth of the bytes.
+    pub fn as_bytes(&self) -> &[u8] {
+        let used = size_of::<Self>() - self.auto.unused_bytes();
+        bytemuck::bytes_of(self).get(..used).unwrap_or_default()
+    }
+
     pub fn absorb(&mut self, report: &Report) {
         self.arrived = self.arrived.saturating_add(report.arrived);
         self.shed = self.shed.saturating_add(report.shed.into());
@@ -112,10 +128,15 @@ impl Controller {
         let tick = self.tick(now, wall, occupancy);
         let is_capacity;
         // A controller that is not in use is kept new, for a later policy that picks it.
-        let (mut aimd, mut auto) = (Aimd::zeroed(), Auto::zeroed());
+        if !matches!(limit, Limit::Auto { .. }) {
+            self.auto = Auto::zeroed();
+        }
+        if !matches!(limit, Limit::Aimd { .. }) {
+            self.aimd = Aimd::zeroed();
+        }
+        let (aimd, auto) = (&mut self.aimd, &mut self.auto);
         (self.limit, is_capacity) = match *limit {
             Limit::Auto { min, max } => {
-                auto = self.auto;
                 (auto.step(Bounds { min, max }, &tick), auto.is_at_capacity())
             }
             Limit::Aimd {
@@ -123,24 +144,22 @@ impl Controller {
                 max,
                 latency_target,
             } => {
-                aimd = self.aimd;
                 let limit = aimd.step(Bounds { min, max }, latency_target, &tick);
                 (limit, aimd.is_at_capacity())
             }
             Limit::Fixed(limit) => (limit, true),
             Limit::None => (u32::MAX, false),
         };
-        (self.aimd, self.auto) = (aimd, auto);
         let is_swamped = self.backlog.step(&tick) && is_capacity;
         let overloaded = match limit {
             // A limit that was found by measuring must also have proved too small for a while.
             Limit::Auto { .. } => is_swamped,
             _ => is_capacity,
         };
-        let queue = if is_swamped {
-            self.backlog.brief(self.limit)
-        } else {
-            self.backlog.patient(self.limit)
+        let queue = match (is_capacity, is_swamped) {
+            (false, _) => self.backlog.hopeful(self.limit),
+            (true, false) => self.backlog.patient(self.limit),
+            (true, true) => self.backlog.brief(self.limit),
         };
         Setting {
             limit: self.limit,

@@ -10,11 +10,12 @@ use bytemuck::{Pod, Zeroable};
 use super::{Ending, Sample, Tick};
 use crate::time::{MILLISECOND, Micros, SECOND};
 
-const LONGEST_WAIT: Micros = 120 * SECOND;
+/// Under Envoy's idle timeout of five minutes, so that a waiter still gets its refusal.
+const LONGEST_WAIT: Micros = 240 * SECOND;
 /// Each waiter is a stream that Envoy keeps in memory.
 const MOST_WAITERS: u32 = 10_000;
 /// The pace is a mean over about this many requests.
-const PACE_SAMPLES: u32 = 64;
+const PACE_SAMPLES: u32 = 32;
 /// Stands in for the pace until a request has been served.
 const ASSUMED_PACE: Micros = 250 * MILLISECOND;
 
@@ -35,6 +36,8 @@ pub(super) struct Backlog {
     /// How long a served request holds its slot, in microseconds.
     pace: f32,
     samples: u32,
+    /// About the longest that one of the last few hundred held it.
+    slowest: Micros,
     /// For how long the limit has been binding without a break.
     stood: Micros,
     /// The waiters that left in that time, and the sum of their waits.
@@ -45,6 +48,7 @@ pub(super) struct Backlog {
 impl Backlog {
     pub fn absorb(&mut self, sample: &Sample) {
         if matches!(sample.ending, Ending::Served | Ending::Rejected) {
+            self.slowest = (self.slowest - self.slowest / 256).max(sample.held);
             self.samples = self.samples.saturating_add(1).min(PACE_SAMPLES);
             self.pace += (sample.held as f32 - self.pace) / self.samples as f32;
         }
@@ -65,6 +69,18 @@ impl Backlog {
             (self.stood, self.leavers, self.leavers_waited) = (0, 0, 0);
         }
         self.stood >= self.paces(10, SECOND)
+    }
+
+    /// For a limit that is still on its way up. A cut or a climb takes as long as the slowest
+    /// requests do, and newest first would starve waiters that there will be room for.
+    pub fn hopeful(&self, limit: u32) -> Defaults {
+        let patient = self.patient(limit);
+        let longest = self.slowest.saturating_mul(4).min(LONGEST_WAIT);
+        Defaults {
+            timeout: patient.timeout.max(longest.min(self.patience())),
+            standing_after: self.paces(5, 500 * MILLISECOND),
+            ..patient
+        }
     }
 
     pub fn patient(&self, limit: u32) -> Defaults {

@@ -84,3 +84,49 @@ fn whatever_the_shared_record_holds_the_limit_keeps_its_bounds() {
         }
     }
 }
+
+#[test]
+fn the_limit_moves_on_after_a_round_whose_requests_told_nothing() {
+    let auto = Limit::Auto { min: 1, max: 1_000 };
+    let (mut controller, mut now, mut limit) = (Controller::zeroed(), START, 0);
+    // Every slot is filled and then freed, while more requests wait.
+    let mut turn_over = |latency: Micros, ending: Ending| {
+        let mut meter = Meter::default();
+        let stamps: Vec<_> = (0..limit.clamp(1, 50))
+            .map(|_| meter.start(now, 0))
+            .collect();
+        (0..100).for_each(|_| meter.arrive());
+        let occupancy = Occupancy {
+            in_flight: stamps.len() as u32,
+            waiting: 100,
+        };
+        controller.absorb(&meter.report(now));
+        controller.step(&auto, now + 1, now + 1, occupancy);
+        now += latency;
+        for stamp in stamps {
+            meter.finish(stamp, now, Some(now), ending);
+        }
+        controller.absorb(&meter.report(now));
+        limit = controller.step(&auto, now, now, occupancy).limit;
+        // The record is all that a controller keeps.
+        controller = Controller::from_bytes(controller.as_bytes());
+        limit
+    };
+    let mut last_of =
+        |turns: usize, latency, ending| (0..turns).map(|_| turn_over(latency, ending)).last();
+    assert!(last_of(10, SECOND, Ending::TimedOut) < Some(10));
+    last_of(30, 100 * MILLISECOND, Ending::Ignored);
+    assert!(last_of(100, 100 * MILLISECOND, Ending::Served) >= Some(50));
+}
+
+#[test]
+fn a_pool_in_which_nothing_waits_keeps_a_small_record() {
+    let mut controller = Controller::zeroed();
+    controller.step(
+        &Limit::Auto { min: 1, max: 9 },
+        START,
+        START,
+        Occupancy::default(),
+    );
+    assert!(controller.as_bytes().len() < size_of::<Controller>() / 7);
+}

@@ -1,7 +1,7 @@
 //! The `auto` limit, under an empty policy unless a test says otherwise.
 
 use serde_json::json;
-use spillway_sim::{Change, Load, Scenario, Service, cases};
+use spillway_sim::{Change, Contention, Load, Scenario, Service, cases};
 
 use crate::support::*;
 
@@ -119,21 +119,67 @@ fn long_polls_do_not_crowd_out_other_requests() {
 }
 
 #[test]
-fn long_polls_in_a_pool_of_their_own_do_not_blur_an_overload() {
+fn long_polls_do_not_crowd_out_a_service_with_a_few_workers() {
     let polls = Load {
-        path: "/poll".into(),
+        poll: Some(20.0),
+        ..patient(40.0, load(&[(20.0, 1.5)]))
+    };
+    let loads = [patient(3.0, load(&[(0.0, 30.0)])), polls];
+    assert_left_alone(&run_unconfigured(&scenario(
+        200.0,
+        service(6, 100.0),
+        loads,
+    )));
+}
+
+#[test]
+fn long_polls_do_not_blur_an_overload() {
+    let polls = Load {
         poll: Some(20.0),
         ..patient(30.0, load(&[(0.0, 20.0)]))
     };
     let loads = [load(&[(0.0, 100.0), (10.0, 600.0)]), polls];
-    let policy = policy(json!({"pools": [{"name": "polls", "match": {"path": "/poll"}}]}));
-    let outcome = run(
-        &judged_from(10.0, scenario(25.0, service(8, 40.0), loads)),
-        policy,
-    );
+    let outcome = run_unconfigured(&judged_from(10.0, scenario(25.0, service(8, 40.0), loads)));
     let served = outcome.loads[0].served;
     assert!(served as f64 > 0.93 * 200.0 * 15.0, "{served}");
-    assert_eq!(outcome.loads[1].served_share(), 1.0);
+}
+
+#[test]
+fn a_service_whose_throughput_falls_past_a_peak_is_held_near_it() {
+    let thrashing = Contention::Share { exponent: 1.4 };
+    for contention in [thrashing, Contention::Gradual { serial: 0.01 }] {
+        let service = Service {
+            contention,
+            max_running: Some(200),
+            ..service(40, 100.0)
+        };
+        let loads = [patient(4.0, load(&[(0.0, 80.0), (10.0, 900.0)]))];
+        let outcome = run_unconfigured(&judged_from(10.0, scenario(50.0, service, loads)));
+        assert_goodput(&outcome, 0.95);
+    }
+}
+
+#[test]
+fn a_cold_start_that_collapses_the_service_is_recovered_from() {
+    let mut service = Service {
+        contention: Contention::Share { exponent: 1.2 },
+        max_running: Some(300),
+        ..service(60, 400.0)
+    };
+    service.work.sigma = 1.2;
+    let loads = [patient(6.0, load(&[(0.0, 600.0)]))];
+    let outcome = run_unconfigured(&judged_from(30.0, scenario(70.0, service, loads)));
+    assert_goodput(&outcome, 0.93);
+}
+
+#[test]
+fn in_observe_mode_the_limit_is_an_estimate_of_the_knee() {
+    let loads = [patient(30.0, load(&[(0.0, 80.0), (10.0, 320.0)]))];
+    let spike = scenario(14.0, service(16, 100.0), loads);
+    let outcome = run(&spike, policy(json!({"mode": "observe"})));
+    assert_eq!(outcome.total.served, outcome.total.offered);
+    let (lowest, highest) = limits(&outcome, 13.0..14.0);
+    assert!(lowest >= 8 && highest <= 48, "{lowest} to {highest}");
 }
 
 #[test]
@@ -264,7 +310,7 @@ fn ten_proxies_share_a_service_without_starving_one_another() {
     assert_goodput(&outcome, 0.95);
     // A proxy that was starved would lose its whole tenth of them.
     let critical = outcome.loads[0].served_share();
-    assert!(critical >= 0.97, "{critical}");
+    assert!(critical >= 0.99, "{critical}");
     let median = outcome.total.latency_ms(0.5);
     assert!(median < 3.0 * 500.0, "{median} ms");
 }

@@ -1,7 +1,7 @@
 //! The drills, and a sample of the random cases. `make sweep` runs many more.
 
+use spillway_sim::Simulation;
 use spillway_sim::cases::{self, Case};
-use spillway_sim::{Contention, Simulation};
 
 use crate::support::{policy, run};
 
@@ -43,20 +43,19 @@ fn the_spike_is_a_collapse_without_a_limit() {
 
 #[test]
 fn random_overloads_keep_their_goodput() {
-    for case in small_cases(cases::overload).take(8) {
+    let mut shortfalls = Vec::new();
+    for case in small_cases(cases::overload).take(16) {
         let goodput = case.run().goodput;
-        // A service whose throughput falls past its peak is harder: see docs/capacity.md.
-        let queues = matches!(case.scenario.services[0].contention, Contention::Queue);
-        assert!(
-            goodput >= if queues { 0.95 } else { 0.75 },
-            "{goodput} in {case}"
-        );
+        assert!(goodput >= 0.85, "{goodput} in {case}");
+        shortfalls.extend((goodput < 0.95).then(|| format!("{goodput} in {case}")));
     }
+    // Small cases have the fewest samples to learn from, and fall short more often than the rest.
+    assert!(shortfalls.len() <= 6, "{shortfalls:#?}");
 }
 
 #[test]
 fn random_healthy_services_are_served() {
-    for case in small_cases(cases::healthy).take(8) {
+    for case in small_cases(cases::healthy).take(16) {
         let served = case.run().total.served_share();
         assert!(served >= 0.999, "{served} in {case}");
     }

@@ -1,6 +1,5 @@
 use bytemuck::{Pod, Zeroable};
 
-use super::latencies::SHORTEST;
 use super::reading::Reading;
 
 /// A calm round this far above the baseline may be the start of a queue, and is not learned from.
@@ -9,31 +8,47 @@ const CALM_RISE: f64 = 0.3;
 const CALM_DROP: f64 = 0.2;
 /// Calm rounds are averaged over this many, so that a queue that grows slowly cannot become normal.
 const CALM_MEMORY: f64 = 50.0;
-/// How far a service's own latency is expected to wander between two dips.
-const WANDER: f64 = 0.08;
 /// A baseline from fewer samples may come from a cold start that was already overloaded.
 const FIRM_SAMPLES: f64 = 100.0;
+const ROUGH_SAMPLES: f64 = 30.0;
+/// A service near its capacity is full again and again. One that stays calm may have been scaled up.
+const KNEE_ROUNDS: u32 = 100;
 
-/// The service's latency when nothing queues in it.
+/// The service as it is while demand is met. All zeroes is unknown.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Baseline {
     pub latency: f64,
     /// The weight behind it.
     pub samples: f64,
+    /// The share of requests that time out or are given up anyway.
+    pub lost: f64,
+    /// In seconds, about the longest that a client has waited for an answer.
+    pub longest: f64,
+    /// Calm rounds in a row that were too slow to learn from.
+    slow_rounds: u32,
+    /// For how many more calm rounds the knee of the last search is believed.
+    knee_rounds: u32,
+    knee: f64,
 }
 
 impl Baseline {
-    /// Below any latency, so that a descent goes on until it finds the floor.
-    pub const UNKNOWN: Self = Self {
-        latency: SHORTEST,
-        samples: 0.0,
-    };
-
     pub fn of(reading: &Reading) -> Self {
         Self {
             latency: reading.latency,
             samples: reading.samples,
+            lost: reading.lost,
+            longest: reading.mean(),
+            ..Self::zeroed()
+        }
+    }
+
+    /// From a service that has only been seen overloaded.
+    pub fn rough(reading: &Reading) -> Self {
+        Self {
+            samples: reading.samples.min(ROUGH_SAMPLES),
+            lost: 0.0,
+            ..Self::of(reading)
         }
     }
 
@@ -41,10 +56,22 @@ impl Baseline {
         self.samples > 0.0
     }
 
-    pub fn forget_unless_firm(&mut self) {
-        if self.samples < FIRM_SAMPLES {
-            *self = Self::UNKNOWN;
-        }
+    pub fn is_firm(&self) -> bool {
+        self.samples >= FIRM_SAMPLES
+    }
+
+    /// Whether latency has been up for a while without a queue at the proxy. The service may have
+    /// slowed a little, or a queue may be growing in it.
+    pub fn is_outgrown(&self) -> bool {
+        self.slow_rounds >= 2
+    }
+
+    pub fn remember_knee(&mut self, knee: f64) {
+        (self.knee, self.knee_rounds) = (knee, KNEE_ROUNDS);
+    }
+
+    pub fn recent_knee(&self) -> Option<f64> {
+        (self.knee_rounds > 0).then_some(self.knee)
     }
 
     /// How far above it a reading is.
@@ -52,28 +79,29 @@ impl Baseline {
         reading.latency - self.latency
     }
 
+    pub fn extra_loss(&self, reading: &Reading) -> f64 {
+        reading.lost - self.lost
+    }
+
     /// Returns the weight that the reading got, unless it was too slow to be calm.
-    pub fn learn_from_calm(&mut self, reading: &Reading) -> Option<f64> {
+    pub fn learn_from_calm(&mut self, reading: &Reading, longest: f64) -> Option<f64> {
+        self.knee_rounds = self.knee_rounds.saturating_sub(1);
         let excess = self.excess(reading);
         let error = reading.error().hypot(self.error(reading));
-        if excess >= CALM_RISE + 2.0 * error {
+        if excess >= CALM_RISE + 3.0 * error {
+            self.slow_rounds = self.slow_rounds.saturating_add(1);
             return None;
         }
-        if excess < -CALM_DROP - 3.0 * error {
+        self.slow_rounds = 0;
+        if excess < -CALM_DROP - 4.0 * error {
             self.samples = 0.0;
         }
         self.samples = (self.samples + reading.samples).min(CALM_MEMORY * reading.samples);
         let weight = reading.samples / self.samples;
-        self.latency += weight * excess.min(2.0 * error);
+        self.latency += weight * excess.min(2.5 * error);
+        self.lost += weight * self.extra_loss(reading);
+        self.longest = longest;
         Some(weight)
-    }
-
-    /// Weighs the reading and the baseline by their precision, as a Kalman filter does.
-    pub fn learn_from_dip(&mut self, reading: &Reading) {
-        let variance = WANDER.powi(2) + self.error(reading).powi(2);
-        let weight = variance / (variance + reading.error().powi(2));
-        self.latency += weight * self.excess(reading);
-        self.samples = reading.samples / weight;
     }
 
     /// Its standard error, if latencies are spread as in `reading`.

@@ -7,32 +7,18 @@ use super::round::{Round, Size};
 use super::{Auto, Phase};
 use crate::control::Tick;
 
-/// Until the first answers, nothing tells a slow service from a full one. The limit is then this
-/// high, or this many times the traffic.
-const COLD_LIMIT: f64 = 1_000.0;
-const COLD_ROOM: f64 = 4.0;
-/// A cold service is overloaded if it ends less than this share of what arrives.
-const KEEPING_UP: f64 = 0.5;
-const ROUND_SAMPLES: f64 = 10.0;
+const ROUND_SAMPLES: f64 = 16.0;
 const ROUND_SECONDS: f64 = 0.25;
 /// The least weight of a round in what counts as usual traffic.
 const USUAL_WEIGHT: f64 = 0.3;
+/// The requests that filled the last of the slots make a round, if there are so many.
+const RUSH_SAMPLES: f64 = 12.0;
+/// Latency this far from the baseline, and two errors more, is a new one.
+const NEW_BASELINE: f64 = 0.25;
+/// A knee that is known to within this factor is worth remembering.
+const CLEAR_KNEE: f64 = 2.2;
 
 impl Auto {
-    /// It stays open until the first answer, so that a large service gives many samples.
-    pub(super) fn cold_round(&self) -> Size {
-        let least = if self.round.has_answers() {
-            ROUND_SAMPLES
-        } else {
-            f64::MAX
-        };
-        Size {
-            least,
-            enough: least,
-            seconds: 0.0,
-        }
-    }
-
     pub(super) fn calm_round(&self) -> Size {
         Size {
             least: ROUND_SAMPLES,
@@ -41,77 +27,74 @@ impl Auto {
         }
     }
 
-    pub(super) fn cold(&mut self, reading: Option<Reading>, tick: &Tick) {
-        let in_flight = f64::from(tick.in_flight);
-        self.limit = COLD_LIMIT.max(COLD_ROOM * (in_flight + f64::from(tick.arrived)));
-        let Some(reading) = reading else {
-            // With no latency known, the flow's rates cover the last quarter of the pool's life.
-            self.flow.usual_latency = self.round.seconds() / 4.0;
-            return;
-        };
-        self.last = reading;
-        let flow = &mut self.flow;
-        let is_behind = flow.ending + 2.0 * flow.ending.sqrt() < KEEPING_UP * flow.arriving;
-        if (is_behind && self.round.has_most()) || reading.has_losses() {
-            let at_work = flow.ending / flow.usual_latency.max(1e-6) * reading.mean();
-            self.baseline = Baseline::UNKNOWN;
-            let limit = with_margin(at_work).min(reading.level.exp());
-            return self.start_climb(Phase::Recover, limit, tick);
-        }
-        self.baseline = Baseline::of(&reading);
-        flow.usual_latency = reading.mean().max(in_flight / reading.demand.max(1e-3));
-        flow.usual = reading.throughput * reading.mean();
-        flow.arriving = reading.demand * flow.usual_latency;
-        flow.ending = flow.usual;
-        self.calm_down(tick);
-    }
-
     pub(super) fn calm(&mut self, reading: Option<Reading>, tick: &Tick) {
         if let Some(reading) = reading {
             self.learn(reading);
             self.round = Round::new(tick);
+            self.is_rush = false.into();
+        }
+        let (usual, was_rush) = (self.flow.usual, self.is_rush.is_set());
+        if !was_rush && f64::from(tick.in_flight) > usual.midpoint(with_margin(usual)) {
+            self.round = Round::new(tick);
+            self.is_rush = true.into();
         }
         let before = std::mem::replace(&mut self.limit, self.flow.headroom());
         let has_made_room = self.limit > before.max(tick.in_flight.into());
-        if tick.is_binding && !has_made_room {
-            // The room that was lent to new traffic goes, except for what the service has used.
-            let earned = with_margin(self.flow.usual.max(self.flow.ending));
-            self.start_climb(Phase::Onset, self.limit.min(earned), tick);
+        if !tick.is_binding || has_made_room {
+            return;
+        }
+        // The room that was lent to new traffic goes, except for what the service has used.
+        let earned = with_margin(self.flow.usual.max(self.flow.ending));
+        let mut rush = self.round;
+        self.start_search(Phase::Seek, self.limit.min(earned), tick);
+        // In a service that has slowed, a new round would wait a whole latency for its first slot.
+        if was_rush && !self.flow.is_surging() && rush.awaited() >= RUSH_SAMPLES {
+            rush.close(tick.now);
+            self.round = rush;
         }
     }
 
-    /// Demand is met, so the traffic of this round is the new usual.
-    pub(super) fn relax(&mut self, reading: Reading, tick: &Tick) {
+    /// Demand is met, so this round's traffic is the new usual. `error` is that of its latency.
+    pub(super) fn relax(&mut self, reading: Reading, error: f64, tick: &Tick) {
+        let is_slower = self.baseline.excess(&reading) > NEW_BASELINE + 2.0 * error;
+        if is_slower {
+            self.baseline = Baseline::of(&reading);
+        }
+        if self.belief.knee(0.9) < CLEAR_KNEE * self.belief.knee(0.1) {
+            self.baseline.remember_knee(self.belief.knee(0.5));
+        }
         let flow = &mut self.flow;
-        // A round that also cleared a backlog had more in flight than its arrivals need.
-        flow.usual = reading.in_flight * (reading.demand / reading.throughput).min(1.0);
-        flow.usual_latency = flow.usual / reading.demand.max(1e-3);
-        (flow.arriving, flow.ending) = (flow.usual, flow.usual);
-        self.last = reading;
+        // After a mere burst, the whole calm before it says more than one round.
+        if is_slower || reading.in_flight > with_margin(flow.usual) / 2.0 + 1.0 {
+            // A round that also cleared a backlog had more in flight than its arrivals need.
+            flow.usual = reading.in_flight * (reading.demand / reading.throughput).min(1.0);
+            flow.usual_latency = flow.usual / reading.demand.max(1e-3);
+            (flow.arriving, flow.ending) = (flow.usual, flow.usual);
+        }
         self.calm_down(tick);
     }
 
     pub(super) fn calm_down(&mut self, tick: &Tick) {
-        self.is_at_capacity = 0;
+        (self.is_full, self.is_rush) = (false.into(), false.into());
         self.enter(Phase::Calm, self.flow.headroom(), tick);
     }
 
     pub(super) fn resume_after_idle(&mut self, tick: &Tick) {
         self.calm_down(tick);
         if !self.baseline.is_known() {
-            self.enter(Phase::Cold, COLD_LIMIT, tick);
+            self.start_cold(tick);
         }
     }
 
     fn learn(&mut self, reading: Reading) {
-        let Some(weight) = self.baseline.learn_from_calm(&reading) else {
+        let Some(weight) = self.baseline.learn_from_calm(&reading, self.flow.longest) else {
             return;
         };
         let (flow, weight) = (&mut self.flow, weight.max(USUAL_WEIGHT));
         let latency = reading.in_flight / reading.demand.max(reading.throughput);
         flow.usual_latency += weight * (latency - flow.usual_latency);
         flow.usual += weight * (reading.throughput * latency - flow.usual);
-        // The onset is compared with the whole calm, and not with its last round.
+        // The first round of a search is compared with the whole calm, and not with its last round.
         self.last = Reading {
             level: flow.usual.max(1.0).ln(),
             latency: self.baseline.latency,

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::control::{Sample, Tick};
+use crate::control::{Ending, Sample, Tick};
 use crate::time::as_seconds;
 
 /// The pace is a mean over about this many requests.
@@ -28,6 +28,9 @@ pub struct Flow {
     pub ending: f64,
     /// The mean latency of late, in seconds.
     pub pace: f64,
+    paced: f64,
+    /// About the longest latency among the last thousand answers, in seconds.
+    pub longest: f64,
     /// For how many seconds requests have waited while none ended.
     pub silence: f64,
     ends_this_step: f64,
@@ -37,7 +40,11 @@ impl Flow {
     pub fn end(&mut self, sample: &Sample, typical_seconds: f64) {
         self.ends_this_step += 1.0;
         let held = as_seconds(sample.held).min(PACE_OUTLIER * typical_seconds);
-        self.pace += (held - self.pace) / PACE_SAMPLES;
+        self.paced = (self.paced + 1.0).min(PACE_SAMPLES);
+        self.pace += (held - self.pace) / self.paced;
+        if sample.ending == Ending::Served {
+            self.longest = (0.999 * self.longest).max(as_seconds(sample.held));
+        }
     }
 
     pub fn pass(&mut self, tick: &Tick) {
@@ -66,6 +73,10 @@ impl Flow {
         self.usual / self.usual_latency.max(1e-6)
     }
 
+    pub fn is_surging(&self) -> bool {
+        self.arriving > 1.3 * self.usual + 3.0 * self.usual.sqrt()
+    }
+
     /// The limit of a calm pool. It follows arrivals at once, so it binds only when requests take
     /// longer than usual.
     pub fn headroom(&self) -> f64 {
@@ -75,7 +86,7 @@ impl Flow {
     }
 }
 
-/// Twice a mean number in flight, and room for its chance swings.
+/// Over twice a mean number in flight, and room for its chance swings.
 pub fn with_margin(in_flight: f64) -> f64 {
-    2.0 * (in_flight + in_flight.sqrt() + 1.0)
+    2.3 * in_flight + 2.5 * in_flight.sqrt() + 2.0
 }

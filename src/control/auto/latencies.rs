@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 /// The log of the shortest latency told apart, about 0.1 ms. The longest is 14 minutes.
-pub const SHORTEST: f64 = -9.0;
+const SHORTEST: f64 = -9.0;
 pub const BIN_WIDTH: f64 = 0.25;
 const BINS: usize = 64;
 

@@ -1,52 +1,54 @@
 //! The `auto` limit: find the service's knee by experiment, and only when something queues.
 //!
 //! Below its knee, a service given more requests at once does more of them, at the same latency.
-//! Above it, latency rises in step and throughput does not. Latency alone cannot tell a full
-//! service from one that merely got slower, so the controller changes the limit and sees whether
-//! latency follows. Each such measurement is a [`Round`].
+//! Above it, latency rises and throughput does not. Latency alone cannot tell a full service from
+//! one that merely got slower, so the controller changes the limit and sees whether latency
+//! follows. Each such measurement is a [`Round`], and the [`Belief`] is what all of them say.
 //!
-//! | Phase | The limit | File |
+//! | Phase | The limit | Module |
 //! |---|---|---|
-//! | cold, calm | stands clear of the traffic, and the [`Baseline`] is learned | `calm` |
-//! | onset, climb, recover | rises for as long as latency stays flat | `climb` |
-//! | descend | falls for as long as latency falls with it | `descend` |
-//! | hold, dip | keeps latency just over the baseline, and checks the baseline now and then | `hold` |
+//! | cold, calm | stands clear of the traffic, and the [`Baseline`] is learned | `cold`, `calm` |
+//! | seek | is the best one under the belief | `search` |
+//! | dip, lift | goes under and over that now and then, to keep the belief true | `search::dip` |
+//! | drain | is far under the knee, until a collapsed service has caught up | `drain` |
 //!
-//! Limits and latencies are compared as natural logarithms, so 0.1 is about 10% of either.
+//! Limits and latencies are compared as natural logarithms, so 0.1 is about 10% of either. The
+//! constants were fitted together on the simulator's random cases: check a change with
+//! `make sweep`.
 
 mod baseline;
+mod belief;
 mod calm;
-mod climb;
-mod descend;
+mod cold;
+mod drain;
+mod flag;
 mod flow;
-mod hold;
 mod latencies;
 mod parked;
+mod ramp;
 mod reading;
 mod round;
+mod search;
 
 use bytemuck::{Contiguous, Pod, Zeroable};
 
 use super::{Bounds, Ending, Report, Sample, Tick};
 use crate::time::{Micros, SECOND, as_seconds};
 use baseline::Baseline;
-use climb::Climb;
-use descend::Descent;
+use belief::Belief;
+use cold::Cold;
+use drain::Drain;
+use flag::Flag;
 use flow::Flow;
-use hold::Hold;
 use parked::Parked;
-use reading::Reading;
+use reading::{Reading, Spread};
 use round::{Round, Size};
+use search::Search;
 
-/// A service is hung when requests wait and none has ended for this many latencies and seconds.
-const HUNG_AFTER: (f64, f64) = (30.0, 3.0);
-/// The same, before a few more are let through to see whether it still answers.
-const SCOUT_AFTER: (f64, f64) = (10.0, 0.2);
-/// The limit's factor for each round in which the service did no good.
-const RETREAT: f64 = 0.4;
-/// It retreats no lower than this share of the usual traffic, so that the way back is short.
-const DEEPEST_RETREAT: f64 = 0.125;
-/// With one slot a service idles between requests, so no experiment goes lower than this.
+/// When requests wait and none has ended for this many latencies and seconds, scouts are sent.
+const SCOUT_AFTER: (f64, f64) = (6.0, 0.1);
+const SCOUTS: f64 = 3.0;
+/// With one slot a service idles between requests, so only a dip or a drain goes under this.
 const FEWEST_SLOTS: f64 = 2.0;
 /// A pool that was not stepped for this long was idle, so its overload is over.
 const IDLE_AFTER: Micros = 2 * SECOND;
@@ -59,32 +61,35 @@ enum Phase {
     /// Nothing is known yet.
     Cold,
     Calm,
-    /// The first round in which the limit binds.
-    Onset,
-    Climb,
-    /// A climb with no last round to compare with.
-    Recover,
-    Descend,
-    Hold,
+    Seek,
     Dip,
+    Lift,
+    Drain,
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Auto {
     phase: u32,
-    is_at_capacity: u32,
+    /// More in flight has been seen to buy nothing.
+    is_full: Flag,
+    /// A calm round began when the pool was halfway from its usual traffic to its limit.
+    is_rush: Flag,
+    has_scouted: Flag,
     /// Without the parked requests. The gate gets it rounded up.
     limit: f64,
     round: Round,
     /// What the round before found.
     last: Reading,
+    spread: Spread,
     baseline: Baseline,
     flow: Flow,
     parked: Parked,
-    climb: Climb,
-    descent: Descent,
-    hold: Hold,
+    cold: Cold,
+    drain: Drain,
+    search: Search,
+    /// Last, so that it can be left out of the record while it is not in use.
+    belief: Belief,
 }
 
 impl Auto {
@@ -105,15 +110,15 @@ impl Auto {
             } else {
                 Ending::Ignored
             };
+            if self.phase() == Phase::Cold && ending == Ending::Served {
+                self.cold.ramp.answer(sample);
+            }
             self.round.end(&Sample { ending, ..*sample });
         }
     }
 
     pub fn step(&mut self, bounds: Bounds, tick: &Tick) -> u32 {
-        // In a service under strain, ordinary requests take long too.
-        if self.baseline.excess(&self.last) <= climb::RAISED {
-            self.parked.age(tick.now, self.mean_latency());
-        }
+        self.parked.age(tick.now, self.mean_latency(), self.limit);
         let parked = self.parked.count(tick.in_flight);
         let tick = &Tick {
             in_flight: tick.in_flight.saturating_sub(parked),
@@ -122,67 +127,76 @@ impl Auto {
         self.flow.pass(tick);
         self.round.pass(tick);
         self.round.close_at(self.round_size(), tick.now);
-        self.decide(self.round.reading(tick.now), bounds, tick);
+        let reading = self.round.reading(tick.now);
+        let reading = reading.map(|reading| self.spread.pool(reading));
+        self.decide(reading, tick);
         self.limit = bounds.confine(self.limit);
-        bounds.confine(self.limit.ceil() + f64::from(parked)) as u32
+        if tick.is_binding && self.limit >= bounds.max.into() {
+            self.is_full = true.into();
+        }
+        let margin = f64::from(self.phase() != Phase::Dip) * self.parked.margin(self.limit);
+        let limit = (self.limit + margin).ceil().max(self.room_for_scouts(tick));
+        bounds.confine(limit + f64::from(parked)) as u32
     }
 
-    /// Whether more in flight has been seen to buy nothing.
     pub fn is_at_capacity(&self) -> bool {
-        self.is_at_capacity != 0
+        self.is_full.is_set()
     }
 
-    fn decide(&mut self, reading: Option<Reading>, bounds: Bounds, tick: &Tick) {
-        if tick.elapsed >= IDLE_AFTER && !matches!(self.phase(), Phase::Cold | Phase::Calm) {
+    /// How many bytes at its end need not be kept.
+    pub fn unused_bytes(&self) -> usize {
+        match self.phase() {
+            Phase::Cold | Phase::Calm | Phase::Drain => size_of::<Belief>(),
+            Phase::Seek | Phase::Dip | Phase::Lift => 0,
+        }
+    }
+
+    fn decide(&mut self, reading: Option<Reading>, tick: &Tick) {
+        let phase = self.phase();
+        if tick.elapsed >= IDLE_AFTER && !matches!(phase, Phase::Cold | Phase::Calm) {
             return self.resume_after_idle(tick);
         }
-        if self.round.is_futile() || self.is_silent_for(HUNG_AFTER) {
+        if self.must_retreat(tick) {
             return self.retreat(tick);
         }
-        if self.is_silent_for(SCOUT_AFTER) && !self.is_at_capacity() && self.round.awaits_none() {
-            return self.send_scouts(tick);
+        if self.round.is_void(tick.now, self.mean_latency()) {
+            self.round = Round::new(tick);
         }
-        match (self.phase(), reading) {
+        match (phase, reading) {
             (Phase::Cold, _) => self.cold(reading, tick),
             (Phase::Calm, _) => self.calm(reading, tick),
-            (Phase::Onset | Phase::Climb | Phase::Recover, Some(reading)) => {
-                self.climb(reading, bounds, tick);
-            }
-            (Phase::Climb, None) => self.give_up_if_late(tick),
-            (Phase::Descend, Some(reading)) => self.descend(reading, tick),
-            (Phase::Hold, _) => self.hold(reading, tick),
-            (Phase::Dip, Some(reading)) => self.dip(reading, tick),
+            (Phase::Drain, Some(reading)) => self.drain(reading, tick),
+            (_, Some(reading)) => self.seek(reading, tick),
+            (Phase::Seek, None) => self.dip_if_due(tick),
             (_, None) => {}
         }
+    }
+
+    /// The limit that lets scouts through, for one step of each silence. Otherwise 0.
+    fn room_for_scouts(&mut self, tick: &Tick) -> f64 {
+        let is_silent = self.is_silent_for(SCOUT_AFTER);
+        let has_scouted = std::mem::replace(&mut self.has_scouted, is_silent.into());
+        if !is_silent || has_scouted.is_set() {
+            return 0.0;
+        }
+        self.parked.expect_scouts(tick.now, self.mean_latency());
+        f64::from(tick.in_flight) + SCOUTS
     }
 
     fn round_size(&self) -> Size {
         match self.phase() {
             Phase::Cold => self.cold_round(),
             Phase::Calm => self.calm_round(),
-            Phase::Onset | Phase::Climb | Phase::Recover => self.climb_round(),
-            Phase::Descend => self.search_round(),
-            Phase::Hold => self.hold_round(),
+            Phase::Seek | Phase::Lift | Phase::Drain => self.search_round(),
             Phase::Dip => self.dip_round(),
         }
-    }
-
-    /// The service is hung, failing, or too slow for its clients. It may also still be at work
-    /// for clients that have left, so the limit must go well under its knee to let it catch up.
-    fn retreat(&mut self, tick: &Tick) {
-        let in_flight = self.round.crowd().unwrap_or(tick.in_flight.into());
-        self.baseline.forget_unless_firm();
-        self.flow.break_silence();
-        self.is_at_capacity = 1;
-        let limit = (RETREAT * in_flight.min(self.limit)).max(DEEPEST_RETREAT * self.flow.usual);
-        self.start_climb(Phase::Recover, limit, tick);
     }
 
     /// Starts a round.
     fn enter(&mut self, phase: Phase, limit: f64, tick: &Tick) {
         self.phase = phase.into_integer();
         self.limit = match phase {
-            Phase::Recover => limit,
+            Phase::Dip | Phase::Drain => limit,
             _ => limit.max(FEWEST_SLOTS),
         };
         self.round = Round::new(tick);

@@ -1,7 +1,9 @@
 use bytemuck::{Pod, Zeroable};
 
-/// Fewer losses than this share are chance.
-const NOTABLE_LOSS: f64 = 0.045;
+/// The spread is a mean over about this many samples.
+const SPREAD_SAMPLES: f64 = 30.0;
+/// Few samples tend to hide the tail, so this much variance is added, over their number.
+const UNSEEN_VARIANCE: f64 = 1.2;
 /// The limit was binding for less than this share of a round whose demand was met.
 const RARELY_BINDING: f64 = 0.25;
 
@@ -25,6 +27,7 @@ pub struct Reading {
     pub binding: f64,
     /// The share of endings that were timeouts, or clients leaving.
     pub lost: f64,
+    pub seconds: f64,
 }
 
 impl Reading {
@@ -44,8 +47,14 @@ impl Reading {
         (self.latency - self.spread / 4.0 + self.spread.powi(2) / 2.0).exp()
     }
 
-    pub fn has_losses(&self) -> bool {
-        self.lost > NOTABLE_LOSS
+    /// How many were in flight when its requests started.
+    pub fn crowd(&self) -> f64 {
+        self.level.exp()
+    }
+
+    /// How many timed out or were given up.
+    pub fn losses(&self) -> f64 {
+        self.lost * self.throughput * self.seconds
     }
 
     pub fn met_demand(&self) -> bool {
@@ -55,5 +64,23 @@ impl Reading {
     /// How many samples bring the error down to `error`.
     pub fn samples_for(&self, error: f64) -> f64 {
         (self.spread / error).powi(2)
+    }
+}
+
+/// The spread of latencies over recent rounds. A small round's own can be far too narrow.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Spread {
+    variance: f64,
+    samples: f64,
+}
+
+impl Spread {
+    /// Takes in a round's own spread, and gives it the pooled one.
+    pub fn pool(&mut self, reading: Reading) -> Reading {
+        self.samples = self.samples.min(SPREAD_SAMPLES) + reading.samples;
+        self.variance += (reading.spread.powi(2) - self.variance) * reading.samples / self.samples;
+        let spread = (self.variance + UNSEEN_VARIANCE / self.samples).sqrt();
+        Reading { spread, ..reading }
     }
 }

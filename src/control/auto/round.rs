@@ -16,10 +16,7 @@ use crate::time::{MILLISECOND, Micros, as_seconds};
 const AWAITED: f64 = 0.8;
 /// Leaving out the tail shrinks a normal distribution's deviation by this factor.
 const TAIL_CORRECTION: f64 = 1.35;
-/// The variance of log latency that a round assumes, with the weight of a few samples.
-const PRIOR_VARIANCE: f64 = 0.4;
-const PRIOR_SAMPLES: f64 = 3.0;
-/// What is still in flight at 12 times the latency of the rest is slow by nature.
+/// What is still in flight at 12 times the latency of the rest, and a deviation more, is slow by nature.
 const BY_NATURE: f64 = 2.5;
 /// A request that was given up would have taken longer. It counts as this many times its age.
 const LOST_AGE_FACTOR: f64 = 2.0;
@@ -28,6 +25,7 @@ const LOST_AGE_FACTOR: f64 = 2.0;
 const LOSS_PENALTY: f64 = 4.0;
 /// The fewest requests that say anything.
 const FEWEST_SAMPLES: f64 = 3.0;
+const TELLING_LOSSES: f64 = 5.0;
 /// A service is failing when it gives this many errors for each answer.
 const FAILING_RATIO: f64 = 32.0;
 /// Other workers report up to a tick late.
@@ -142,7 +140,13 @@ impl Round {
     pub fn close_at(&mut self, size: Size, now: Micros) {
         let has_lasted = as_seconds(now.saturating_sub(self.first_start)) >= size.seconds;
         let is_full = self.started >= size.least && (self.started >= size.enough || has_lasted);
-        if self.until == 0 && (is_full || self.lost >= FEWEST_SAMPLES) {
+        if is_full || self.lost >= FEWEST_SAMPLES {
+            self.close(now);
+        }
+    }
+
+    pub fn close(&mut self, now: Micros) {
+        if self.until == 0 {
             self.until = now;
         }
     }
@@ -165,8 +169,9 @@ impl Round {
         self.ended >= AWAITED * self.started
     }
 
-    pub fn awaits_none(&self) -> bool {
-        self.ended >= self.started
+    /// How many of its requests are in flight.
+    pub fn awaited(&self) -> f64 {
+        self.started - self.ended
     }
 
     /// Whether the service was too slow for half of its clients, or fails all that it is sent
@@ -179,10 +184,22 @@ impl Round {
         is_too_slow || is_failing
     }
 
-    /// Whether so few have ended by now that the round's latency will be above `latency`.
-    pub fn is_slower_than(&self, latency: f64, now: Micros) -> bool {
-        let are_few = self.ended < AWAITED / 2.0 * self.started - self.started.sqrt() / 2.0;
-        self.until != 0 && are_few && self.youngest(now) > latency + BIN_WIDTH / 2.0
+    /// Whether this share of its own requests has been lost.
+    pub fn has_lost(&self, share: f64) -> bool {
+        self.lost >= TELLING_LOSSES.max(share * self.started)
+    }
+
+    /// Whether this share of all that ended in it were lost, whenever they started.
+    pub fn is_losing(&self, share: f64) -> bool {
+        self.traffic.lost >= TELLING_LOSSES.max(share * self.traffic.ended)
+    }
+
+    /// Whether it can never give a reading, since too few of its requests told anything: they
+    /// failed, were given up on a whim, or died with their VM. `pace` is the mean latency.
+    pub fn is_void(&self, now: Micros, pace: f64) -> bool {
+        let others_end = self.traffic.ended > self.started + 10.0;
+        let is_overdue = others_end && self.youngest(now) > pace.ln() + BY_NATURE;
+        self.until != 0 && self.ended < FEWEST_SAMPLES && (self.awaited() <= 0.0 || is_overdue)
     }
 
     pub fn reading(&self, now: Micros) -> Option<Reading> {
@@ -201,24 +218,26 @@ impl Round {
         let latency = 2.0 * awaited.mean - self.latencies.fastest(count / 2.0).mean;
         // None that is still in flight can turn out to be among the quick ones.
         let is_settled = has_most && self.youngest(now) >= awaited.highest - BIN_WIDTH;
-        let is_ready = self.awaits_none() || is_settled || self.youngest(now) > latency + BY_NATURE;
-        is_ready.then(|| self.summarise(latency, TAIL_CORRECTION * awaited.deviation))
+        let spread = TAIL_CORRECTION * awaited.deviation;
+        let is_rest_slow = self.youngest(now) > latency + BY_NATURE + spread;
+        (self.awaited() <= 0.0 || is_settled || is_rest_slow)
+            .then(|| self.summarise(latency, spread))
     }
 
-    fn summarise(&self, latency: f64, deviation: f64) -> Reading {
+    fn summarise(&self, latency: f64, spread: f64) -> Reading {
         let traffic = &self.traffic;
-        let squares = deviation.powi(2) * self.ended + PRIOR_VARIANCE * PRIOR_SAMPLES;
         let lost = traffic.lost / traffic.ended;
         Reading {
             level: self.crowd().unwrap_or(1.0).max(1.0).ln(),
             latency: latency + (LOSS_PENALTY * lost).min(1.0),
-            spread: (squares / (self.ended + PRIOR_SAMPLES)).sqrt(),
+            spread,
             samples: self.ended,
             in_flight: traffic.slot_seconds / traffic.seconds,
             throughput: traffic.ended / traffic.seconds,
             demand: traffic.arrived / traffic.seconds,
             binding: traffic.binding_seconds / traffic.seconds,
             lost,
+            seconds: traffic.seconds,
         }
     }
 

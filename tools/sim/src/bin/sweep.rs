@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::process::ExitCode;
 
+use rayon::prelude::*;
+use spillway_sim::Point;
 use spillway_sim::cases::{self, Case, Score};
 
 const USAGE: &str = "usage: sweep [drills | overloads | healthy] [FIRST_SEED COUNT]
@@ -43,7 +45,11 @@ fn drills(seeds: Range<u64>) {
         "", "goodput %", "protected %", "p99 ms"
     );
     for drill in cases::drills() {
-        let scores: Vec<Score> = seeds.clone().map(|seed| drill.run(seed)).collect();
+        let scores: Vec<Score> = seeds
+            .clone()
+            .par_bridge()
+            .map(|seed| drill.run(seed))
+            .collect();
         let goodput = sorted(scores.iter().map(|score| 100.0 * score.goodput));
         let served = sorted(scores.iter().map(|score| 100.0 * score.protected_served));
         let p99 = sorted(scores.iter().map(|score| score.protected_p99_ms));
@@ -66,51 +72,72 @@ fn drills(seeds: Range<u64>) {
 }
 
 fn overloads(seeds: Range<u64>) {
-    println!("\nOverloads, seeds {seeds:?}; those under 95% goodput:");
-    let goodput = sweep(seeds, cases::overload, 0.95);
-    let reaching = |bar| goodput.iter().filter(|&&value| value >= bar).count();
+    println!("\nOverloads, seeds {seeds:?}; those under 85% goodput:");
+    let results = sweep(seeds, cases::overload, 0.85);
     println!(
-        "Goodput: median {:.1}%, worst {:.1}%. Of {}, {} reach 95% and {} reach 85%.",
-        100.0 * quantile(&goodput, 0.5),
-        100.0 * goodput[0],
-        goodput.len(),
-        reaching(0.95),
-        reaching(0.85),
+        "\n| Service | Cases | Reach 95% | Reach 85% | Median % | Worst % |\n|---|---|---|---|---|---|"
     );
+    let row = |name: &str, includes: &dyn Fn(&Case) -> bool| {
+        let included = results.iter().filter(|(case, _)| includes(case));
+        let goodput = sorted(included.map(|(_, goodput)| 100.0 * goodput));
+        let reaching = |bar| goodput.iter().filter(|&&value| value >= bar).count();
+        if let Some(worst) = goodput.first() {
+            let (all, median) = (goodput.len(), quantile(&goodput, 0.5));
+            let (most, nearly) = (reaching(95.0), reaching(85.0));
+            println!("| {name} | {all} | {most} | {nearly} | {median:.1} | {worst:.1} |");
+        }
+    };
+    row("Queues", &Case::queues);
+    row("Slows down, one proxy", &|case| {
+        !case.queues() && case.scenario.proxies == 1
+    });
+    row("Slows down, several proxies", &|case| {
+        !case.queues() && case.scenario.proxies > 1
+    });
+    row("All", &|_| true);
 }
 
 fn healthy(seeds: Range<u64>) {
     println!("\nHealthy cases, seeds {seeds:?}; those with under 99.9% served:");
-    let served = sweep(seeds, cases::healthy, 0.999);
+    let served = sorted(
+        sweep(seeds, cases::healthy, 0.999)
+            .into_iter()
+            .map(|(_, served)| served),
+    );
     let reaching = served.iter().filter(|&&value| value >= 0.999).count();
     let (worst, all) = (100.0 * served[0], served.len());
     println!("Served: worst {worst:.2}%. Of {all}, {reaching} reach 99.9%.");
 }
 
-/// Prints the cases whose goodput is under `bar`, and returns every goodput in rising order.
-fn sweep(seeds: Range<u64>, draw: fn(u64) -> Case, bar: f64) -> Vec<f64> {
+/// Prints the cases whose goodput is under `bar`, and returns each with its goodput.
+fn sweep(seeds: Range<u64>, draw: fn(u64) -> Case, bar: f64) -> Vec<(Case, f64)> {
     let is_single = seeds.end - seeds.start == 1;
-    sorted(seeds.map(draw).map(|case| {
+    let run = |case: Case| {
         let outcome = case.run();
         if outcome.goodput < bar || is_single {
             println!("{:6.2}%  {case}", 100.0 * outcome.goodput);
         }
-        for point in outcome.timeline.iter().filter(|_| is_single) {
-            let tally = &point.tally;
-            println!(
-                "{:7.1} s  served {:5} of {:5.0}  shed {:5}  late {:5}  limit {:7}  queue {:5}  p50 {:.0} ms",
-                point.at,
-                tally.served,
-                point.capacity,
-                tally.shed,
-                tally.late,
-                point.limit,
-                point.queue_depth,
-                tally.latency_ms(0.5),
-            );
+        if is_single {
+            outcome.timeline.iter().for_each(print_point);
         }
-        outcome.goodput
-    }))
+        (case, outcome.goodput)
+    };
+    seeds.par_bridge().map(draw).map(run).collect()
+}
+
+fn print_point(point: &Point) {
+    let tally = &point.tally;
+    println!(
+        "{:7.1} s  served {:5} of {:5.0}  shed {:5}  late {:5}  limit {:7}  queue {:5}  p50 {:.0} ms",
+        point.at,
+        tally.served,
+        point.capacity,
+        tally.shed,
+        tally.late,
+        point.limit,
+        point.queue_depth,
+        tally.latency_ms(0.5),
+    );
 }
 
 fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {

@@ -21,6 +21,11 @@ pub struct Case {
 }
 
 impl Case {
+    /// Otherwise its throughput falls past a peak.
+    pub fn queues(&self) -> bool {
+        matches!(self.scenario.services[0].contention, Contention::Queue)
+    }
+
     pub fn run(&self) -> Outcome {
         Simulation::new(&self.scenario, policy()).finish()
     }

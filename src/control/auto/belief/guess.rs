@@ -1,0 +1,73 @@
+//! One account of the service, and the arithmetic of weighing it.
+
+use bytemuck::{Pod, Zeroable};
+
+/// Errors follow Student's t with this many degrees of freedom, so that one odd round cannot
+/// disprove the truth. It is odd, which makes the density a whole power.
+const FREEDOM: i32 = 11;
+/// No account is ever ruled out, and no chance gets so small that arithmetic on it is slow.
+const LEAST_CHANCE: f64 = 1e-18;
+
+/// How likely a shape and a knee are, and what the idle latency must be if they are true.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Guess {
+    pub chance: f32,
+    /// The log of seconds.
+    pub idle: f32,
+    pub variance: f32,
+}
+
+impl Guess {
+    /// After a measurement of the idle latency, as in a Kalman filter.
+    pub fn given(self, idle: f32, noise: f32) -> Self {
+        let (miss, spread) = (idle - self.idle, self.variance + noise);
+        let surprise = 1.0 + miss * miss / (FREEDOM as f32 * spread);
+        let gain = self.variance / (self.variance + noise * surprise);
+        Self {
+            chance: self.chance / (surprise.powi((FREEDOM + 1) / 2) * spread.sqrt()),
+            idle: self.idle + gain * miss,
+            variance: (1.0 - gain) * self.variance,
+        }
+    }
+
+    /// After the idle latency has moved by about `step`.
+    pub fn shifted(self, (step, variance): (f32, f32)) -> Self {
+        Self {
+            chance: self.chance,
+            idle: self.idle + step,
+            variance: self.variance + variance,
+        }
+    }
+
+    /// One guess with the chance, the mean and the variance of several weighted ones together.
+    pub fn blend(parts: impl IntoIterator<Item = (Self, f32)>) -> Self {
+        let (mut chance, mut sum, mut squares) = (0.0, 0.0, 0.0);
+        for (part, weight) in parts {
+            let (weight, idle) = (f64::from(part.chance * weight), f64::from(part.idle));
+            chance += weight;
+            sum += weight * idle;
+            squares += weight * (idle * idle + f64::from(part.variance));
+        }
+        let chance = LEAST_CHANCE.max(chance);
+        let idle = sum / chance;
+        Self {
+            chance: chance as f32,
+            idle: idle as f32,
+            variance: (squares / chance - idle * idle).max(0.0) as f32,
+        }
+    }
+}
+
+/// Spreads each guess over its neighbours, with a standard deviation of so many places.
+pub fn blur(row: &mut [Guess], deviation: f32) {
+    // A pass each way makes a two-sided geometric kernel. This ratio gives it that deviation.
+    let variance = deviation * deviation;
+    let ratio = (1.0 + variance - (1.0 + 2.0 * variance).sqrt()) / variance;
+    let pass = |last: Guess, guess: &mut Guess| {
+        *guess = Guess::blend([(last, ratio), (*guess, 1.0 - ratio)]);
+        *guess
+    };
+    row.iter_mut().fold(Guess::zeroed(), pass);
+    row.iter_mut().rfold(Guess::zeroed(), pass);
+}

@@ -1,0 +1,86 @@
+//! Until the first answers, nothing tells a slow service from a full one, and the limit stays clear
+//! of the traffic.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::baseline::Baseline;
+use super::drain::COLD_COLLAPSE;
+use super::flow::with_margin;
+use super::ramp::Ramp;
+use super::reading::Reading;
+use super::round::Size;
+use super::{Auto, FEWEST_SLOTS, Phase};
+use crate::control::Tick;
+
+/// The limit is this high, or this many times the traffic.
+const LIMIT: f64 = 1_000.0;
+const ROOM: f64 = 4.0;
+/// A service is overloaded if it ends less than this share of what arrives.
+const KEEPING_UP: f64 = 0.5;
+const ROUND_SAMPLES: f64 = 10.0;
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Cold {
+    pub ramp: Ramp,
+    /// The limit until the round ends, if the ramp has shown an overload; otherwise 0.
+    cap: f64,
+}
+
+impl Auto {
+    pub(super) fn start_cold(&mut self, tick: &Tick) {
+        self.cold = Cold::zeroed();
+        self.enter(Phase::Cold, LIMIT, tick);
+    }
+
+    /// It stays open until the first answer, so that a large service gives many samples.
+    pub(super) fn cold_round(&self) -> Size {
+        let least = if self.round.has_answers() {
+            ROUND_SAMPLES
+        } else {
+            f64::MAX
+        };
+        Size {
+            least,
+            enough: least,
+            seconds: 0.0,
+        }
+    }
+
+    pub(super) fn cold(&mut self, reading: Option<Reading>, tick: &Tick) {
+        let (cold, age, in_flight) = (
+            &mut self.cold,
+            self.round.seconds(),
+            f64::from(tick.in_flight),
+        );
+        if cold.cap == 0.0 {
+            cold.cap = cold.ramp.pass(tick, age).map_or(0.0, with_margin);
+        }
+        let is_capped = cold.cap > 0.0;
+        self.limit = if is_capped {
+            cold.cap
+        } else {
+            LIMIT.max(ROOM * (in_flight + f64::from(tick.arrived)))
+        };
+        let flow = &mut self.flow;
+        let Some(reading) = reading else {
+            // With no latency known, the flow's rates cover the last quarter of the pool's life.
+            flow.usual_latency = age / 4.0;
+            return;
+        };
+        self.last = reading;
+        let is_behind = flow.ending + 2.0 * flow.ending.sqrt() < KEEPING_UP * flow.arriving;
+        if is_capped || (is_behind && self.round.has_most()) || reading.lost > COLD_COLLAPSE {
+            let at_work = flow.ending / flow.usual_latency.max(1e-6) * reading.mean();
+            self.baseline = Baseline::rough(&reading);
+            (flow.usual, flow.usual_latency) = (reading.crowd(), reading.mean());
+            return self.start_drain(at_work.min(reading.crowd()).max(FEWEST_SLOTS), tick);
+        }
+        self.baseline = Baseline::of(&reading);
+        flow.usual_latency = reading.mean().max(in_flight / reading.demand.max(1e-3));
+        flow.usual = reading.throughput * reading.mean();
+        flow.arriving = reading.demand * flow.usual_latency;
+        flow.ending = flow.usual;
+        self.calm_down(tick);
+    }
+}
