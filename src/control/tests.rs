@@ -115,7 +115,7 @@ fn the_limit_moves_on_after_a_round_whose_requests_told_nothing() {
     let mut last_of =
         |turns: usize, latency, ending| (0..turns).map(|_| turn_over(latency, ending)).last();
     assert!(last_of(10, SECOND, Ending::TimedOut) < Some(10));
-    last_of(30, 100 * MILLISECOND, Ending::Ignored);
+    last_of(30, 10 * MILLISECOND, Ending::Failed);
     assert!(last_of(100, 100 * MILLISECOND, Ending::Served) >= Some(50));
 }
 

@@ -105,6 +105,43 @@ fn a_burst_after_a_trickle_is_served() {
 }
 
 #[test]
+fn slow_requests_after_nothing_but_health_checks_are_served() {
+    let checks = Load {
+        poll: Some(0.002),
+        ..load(&[(0.0, 0.2)])
+    };
+    let loads = [checks, load(&[(900.0, 10.0)])].map(|load| patient(60.0, load));
+    assert_left_alone(&run_unconfigured(&scenario(
+        1_000.0,
+        service(200, 10_000.0),
+        loads,
+    )));
+}
+
+#[test]
+fn clients_that_often_change_their_mind_cost_the_others_nothing() {
+    for (rate, fickle_share) in [(2.0, 0.2), (50.0, 0.2), (50.0, 0.5)] {
+        let loads = [(10.0, 1.0 - fickle_share), (0.4, fickle_share)]
+            .map(|(deadline, share)| patient(deadline, load(&[(0.0, share * rate)])));
+        let seconds = 3_000.0 / rate;
+        let outcome = run_unconfigured(&scenario(seconds, service(200, 1_000.0), loads));
+        assert_eq!(
+            outcome.loads[0].served_share(),
+            1.0,
+            "{fickle_share} of {rate}"
+        );
+    }
+}
+
+#[test]
+fn a_surge_that_reaches_max_still_finds_the_knee() {
+    let loads = [load(&[(0.0, 200.0), (4.0, 2_000.0)])];
+    let bounded = policy(json!({"concurrency": {"max": 100}}));
+    let outcome = run(&scenario(10.0, service(16, 40.0), loads), bounded);
+    assert!(limits(&outcome, 8.0..10.0).1 < 40);
+}
+
+#[test]
 fn long_polls_do_not_crowd_out_other_requests() {
     let polls = Load {
         poll: Some(20.0),

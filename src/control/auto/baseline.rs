@@ -43,13 +43,13 @@ impl Baseline {
         }
     }
 
-    /// From a service that has only been seen overloaded.
-    pub fn rough(reading: &Reading) -> Self {
-        Self {
+    /// For a service that has only been seen overloaded, so that its losses say nothing.
+    pub fn roughly(&mut self, reading: &Reading) {
+        *self = Self {
             samples: reading.samples.min(ROUGH_SAMPLES),
-            lost: 0.0,
+            lost: self.lost,
             ..Self::of(reading)
-        }
+        };
     }
 
     pub fn is_known(&self) -> bool {
@@ -79,16 +79,14 @@ impl Baseline {
         reading.latency - self.latency
     }
 
-    pub fn extra_loss(&self, reading: &Reading) -> f64 {
-        reading.lost - self.lost
-    }
-
     /// Returns the weight that the reading got, unless it was too slow to be calm.
     pub fn learn_from_calm(&mut self, reading: &Reading, longest: f64) -> Option<f64> {
         self.knee_rounds = self.knee_rounds.saturating_sub(1);
         let excess = self.excess(reading);
         let error = reading.error().hypot(self.error(reading));
-        if excess >= CALM_RISE + 3.0 * error {
+        if excess >= CALM_RISE + 3.0 * error
+            || (reading.extra_loss > 0.3 && reading.losses() >= 5.0)
+        {
             self.slow_rounds = self.slow_rounds.saturating_add(1);
             return None;
         }
@@ -99,7 +97,7 @@ impl Baseline {
         self.samples = (self.samples + reading.samples).min(CALM_MEMORY * reading.samples);
         let weight = reading.samples / self.samples;
         self.latency += weight * excess.min(2.5 * error);
-        self.lost += weight * self.extra_loss(reading);
+        self.lost += weight * (reading.lost - self.lost);
         self.longest = longest;
         Some(weight)
     }

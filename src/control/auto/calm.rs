@@ -1,11 +1,11 @@
 //! While the limit does not bind, it only keeps clear of the traffic.
 
 use super::baseline::Baseline;
-use super::flow::with_margin;
+use super::flow::{LEAST_HEADROOM, with_margin};
 use super::reading::Reading;
 use super::round::{Round, Size};
 use super::{Auto, Phase};
-use crate::control::Tick;
+use crate::control::{Bounds, Tick};
 
 const ROUND_SAMPLES: f64 = 16.0;
 const ROUND_SECONDS: f64 = 0.25;
@@ -27,7 +27,7 @@ impl Auto {
         }
     }
 
-    pub(super) fn calm(&mut self, reading: Option<Reading>, tick: &Tick) {
+    pub(super) fn calm(&mut self, reading: Option<Reading>, bounds: Bounds, tick: &Tick) {
         if let Some(reading) = reading {
             self.learn(reading);
             self.round = Round::new(tick);
@@ -38,13 +38,14 @@ impl Auto {
             self.round = Round::new(tick);
             self.is_rush = true.into();
         }
-        let before = std::mem::replace(&mut self.limit, self.flow.headroom());
+        let before = std::mem::replace(&mut self.limit, bounds.confine(self.flow.headroom()));
         let has_made_room = self.limit > before.max(tick.in_flight.into());
+        self.is_full = false.into();
         if !tick.is_binding || has_made_room {
             return;
         }
         // The room that was lent to new traffic goes, except for what the service has used.
-        let earned = with_margin(self.flow.usual.max(self.flow.ending));
+        let earned = with_margin(self.flow.usual.max(self.flow.ending)).max(LEAST_HEADROOM);
         let mut rush = self.round;
         self.start_search(Phase::Seek, self.limit.min(earned), tick);
         // In a service that has slowed, a new round would wait a whole latency for its first slot.
@@ -67,8 +68,8 @@ impl Auto {
         // After a mere burst, the whole calm before it says more than one round.
         if is_slower || reading.in_flight > with_margin(flow.usual) / 2.0 + 1.0 {
             // A round that also cleared a backlog had more in flight than its arrivals need.
-            flow.usual = reading.in_flight * (reading.demand / reading.throughput).min(1.0);
-            flow.usual_latency = flow.usual / reading.demand.max(1e-3);
+            flow.usual_latency = reading.in_flight / reading.demand.max(reading.throughput);
+            flow.usual = reading.demand * flow.usual_latency;
             (flow.arriving, flow.ending) = (flow.usual, flow.usual);
         }
         self.calm_down(tick);

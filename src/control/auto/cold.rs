@@ -4,32 +4,49 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::baseline::Baseline;
-use super::drain::COLD_COLLAPSE;
 use super::flow::with_margin;
-use super::ramp::Ramp;
+use super::pileup::Pileup;
 use super::reading::Reading;
 use super::round::Size;
 use super::{Auto, FEWEST_SLOTS, Phase};
-use crate::control::Tick;
+use crate::control::{Ending, Sample, Tick};
+use crate::time::as_seconds;
 
 /// The limit is this high, or this many times the traffic.
 const LIMIT: f64 = 1_000.0;
 const ROOM: f64 = 4.0;
 /// A service is overloaded if it ends less than this share of what arrives.
 const KEEPING_UP: f64 = 0.5;
+/// Or if it is too slow for more than this share of its clients.
+const NOTABLE_LOSS: f64 = 0.1;
 const ROUND_SAMPLES: f64 = 10.0;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Cold {
-    pub ramp: Ramp,
-    /// The limit until the round ends, if the ramp has shown an overload; otherwise 0.
+    pileup: Pileup,
+    /// The longest that a client waited in vain, in seconds.
+    longest_lost: f64,
+    /// The limit until the round ends, if the pileup has shown an overload; otherwise 0.
     cap: f64,
+}
+
+impl Cold {
+    pub fn end(&mut self, sample: &Sample) {
+        match sample.ending {
+            Ending::Served => self.pileup.answer(sample),
+            Ending::Abandoned | Ending::TimedOut => {
+                self.longest_lost = self.longest_lost.max(as_seconds(sample.held));
+            }
+            _ => {}
+        }
+    }
 }
 
 impl Auto {
     pub(super) fn start_cold(&mut self, tick: &Tick) {
-        self.cold = Cold::zeroed();
+        (self.cold, self.baseline) = (Cold::zeroed(), Baseline::zeroed());
+        self.is_full = false.into();
         self.enter(Phase::Cold, LIMIT, tick);
     }
 
@@ -54,7 +71,7 @@ impl Auto {
             f64::from(tick.in_flight),
         );
         if cold.cap == 0.0 {
-            cold.cap = cold.ramp.pass(tick, age).map_or(0.0, with_margin);
+            cold.cap = cold.pileup.pass(tick, age).map_or(0.0, with_margin);
         }
         let is_capped = cold.cap > 0.0;
         self.limit = if is_capped {
@@ -70,9 +87,11 @@ impl Auto {
         };
         self.last = reading;
         let is_behind = flow.ending + 2.0 * flow.ending.sqrt() < KEEPING_UP * flow.arriving;
-        if is_capped || (is_behind && self.round.has_most()) || reading.lost > COLD_COLLAPSE {
+        // Clients that leave sooner than others are answered do so by habit.
+        let is_losing = reading.lost > NOTABLE_LOSS && self.cold.longest_lost > 0.8 * flow.longest;
+        if is_capped || (is_behind && self.round.has_most()) || is_losing {
             let at_work = flow.ending / flow.usual_latency.max(1e-6) * reading.mean();
-            self.baseline = Baseline::rough(&reading);
+            self.baseline.roughly(&reading);
             (flow.usual, flow.usual_latency) = (reading.crowd(), reading.mean());
             return self.start_drain(at_work.min(reading.crowd()).max(FEWEST_SLOTS), tick);
         }

@@ -20,7 +20,8 @@ const DEEPEST_RETREAT: f64 = 0.067;
 const COLLAPSE: f64 = 0.1;
 const LINGERING: f64 = 0.03;
 /// Before any answer, the usual share of clients that leave is unknown.
-pub const COLD_COLLAPSE: f64 = 0.25;
+const COLD_COLLAPSE: f64 = 0.25;
+const NEARLY_ALL: f64 = 0.9;
 /// Losses that last for this many rounds with no fall of latency are not the load's doing.
 const STUBBORN_ROUNDS: u32 = 3;
 
@@ -35,17 +36,21 @@ pub struct Drain {
 impl Auto {
     /// Whether the round in progress has gone so badly that its end is not worth waiting for.
     pub(super) fn must_retreat(&self, tick: &Tick) -> bool {
+        let round = &self.round;
         let is_collapsing = match self.phase() {
-            Phase::Cold => self.round.has_lost(COLD_COLLAPSE),
-            Phase::Calm | Phase::Drain => false,
-            _ => tick.is_binding && self.round.is_losing(self.baseline.lost + COLLAPSE),
+            Phase::Cold => round.has_lost(COLD_COLLAPSE) && round.is_losing(NEARLY_ALL),
+            // Clients that leave make room, so a collapse need not fill the slots.
+            Phase::Calm => round.has_lost(0.5) && round.is_losing(0.3),
+            Phase::Drain => round.has_lost(NEARLY_ALL),
+            _ => tick.is_binding && (round.is_losing(COLLAPSE) || round.has_lost(0.5)),
         };
-        is_collapsing || self.round.is_futile() || self.is_silent_for(HUNG_AFTER)
+        let is_hung = self.is_silent_for(HUNG_AFTER) && self.flow.silence > 2.0 * self.flow.longest;
+        is_collapsing || round.is_futile() || round.is_failing() || is_hung
     }
 
     pub(super) fn is_collapsing(&self, reading: &Reading) -> bool {
-        self.baseline.extra_loss(reading) > COLLAPSE
-            && reading.lost * reading.samples >= 3.0
+        reading.extra_loss > COLLAPSE
+            && reading.extra_loss * reading.samples >= 3.0
             && !reading.met_demand()
     }
 
@@ -68,7 +73,7 @@ impl Auto {
             drain.rounds > 0 && last.latency - reading.latency < reading.error_with(&last).max(0.1);
         drain.rounds = drain.rounds.saturating_add(1);
         drain.level_rounds = u32::from(is_level) * drain.level_rounds.saturating_add(1);
-        let is_lossy = self.baseline.extra_loss(&reading) > LINGERING;
+        let is_lossy = reading.extra_loss > LINGERING;
         let is_as_ever = self.baseline.is_firm()
             && self.baseline.excess(&reading) < NEAR_BASELINE + reading.error();
         if !is_as_ever && drain.level_rounds < if is_lossy { STUBBORN_ROUNDS } else { 1 } {

@@ -14,7 +14,7 @@ const NEW_TRAFFIC_ROOM: f64 = 1.4;
 /// A fast service also gets room for this many seconds of arrivals, to ride out a pause.
 const PAUSE_SECONDS: f64 = 0.01;
 /// A calm limit is never lower, so that a small burst does not wait.
-const LEAST_HEADROOM: f64 = 10.0;
+pub const LEAST_HEADROOM: f64 = 10.0;
 
 /// Rates are kept as the number in flight that they mean at the usual latency, by Little's law.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -39,7 +39,7 @@ pub struct Flow {
 impl Flow {
     pub fn end(&mut self, sample: &Sample, typical_seconds: f64) {
         self.ends_this_step += 1.0;
-        let held = as_seconds(sample.held).min(PACE_OUTLIER * typical_seconds);
+        let held = as_seconds(sample.held).min(PACE_OUTLIER * typical_seconds.max(self.pace));
         self.paced = (self.paced + 1.0).min(PACE_SAMPLES);
         self.pace += (held - self.pace) / self.paced;
         if sample.ending == Ending::Served {
@@ -71,6 +71,11 @@ impl Flow {
     /// Requests a second, while all was well.
     pub fn usual_rate(&self) -> f64 {
         self.usual / self.usual_latency.max(1e-6)
+    }
+
+    /// So little traffic may be health checks alone, which say nothing about real requests.
+    pub fn is_trickle(&self) -> bool {
+        self.usual < 0.5 && self.usual_rate() < 2.0
     }
 
     pub fn is_surging(&self) -> bool {

@@ -25,7 +25,7 @@ mod flag;
 mod flow;
 mod latencies;
 mod parked;
-mod ramp;
+mod pileup;
 mod reading;
 mod round;
 mod search;
@@ -48,6 +48,8 @@ use search::Search;
 /// When requests wait and none has ended for this many latencies and seconds, scouts are sent.
 const SCOUT_AFTER: (f64, f64) = (6.0, 0.1);
 const SCOUTS: f64 = 3.0;
+/// A share of losses above this never becomes usual.
+const MOST_USUAL_LOSS: f64 = 0.55;
 /// With one slot a service idles between requests, so only a dip or a drain goes under this.
 const FEWEST_SLOTS: f64 = 2.0;
 /// A pool that was not stepped for this long was idle, so its overload is over.
@@ -110,9 +112,10 @@ impl Auto {
             } else {
                 Ending::Ignored
             };
-            if self.phase() == Phase::Cold && ending == Ending::Served {
-                self.cold.ramp.answer(sample);
+            if self.phase() == Phase::Cold {
+                self.cold.end(sample);
             }
+            self.round.upgrades += f64::from(sample.ending == Ending::Ignored);
             self.round.end(&Sample { ending, ..*sample });
         }
     }
@@ -125,11 +128,12 @@ impl Auto {
             ..*tick
         };
         self.flow.pass(tick);
+        self.round.usual_loss = self.baseline.lost.min(MOST_USUAL_LOSS);
         self.round.pass(tick);
         self.round.close_at(self.round_size(), tick.now);
         let reading = self.round.reading(tick.now);
         let reading = reading.map(|reading| self.spread.pool(reading));
-        self.decide(reading, tick);
+        self.decide(reading, bounds, tick);
         self.limit = bounds.confine(self.limit);
         if tick.is_binding && self.limit >= bounds.max.into() {
             self.is_full = true.into();
@@ -151,7 +155,7 @@ impl Auto {
         }
     }
 
-    fn decide(&mut self, reading: Option<Reading>, tick: &Tick) {
+    fn decide(&mut self, reading: Option<Reading>, bounds: Bounds, tick: &Tick) {
         let phase = self.phase();
         if tick.elapsed >= IDLE_AFTER && !matches!(phase, Phase::Cold | Phase::Calm) {
             return self.resume_after_idle(tick);
@@ -159,12 +163,20 @@ impl Auto {
         if self.must_retreat(tick) {
             return self.retreat(tick);
         }
+        if phase == Phase::Seek && self.flow.is_trickle() && self.is_silent_for(SCOUT_AFTER) {
+            return self.start_cold(tick);
+        }
+        let has_only_upgrades = self.round.upgrades > 2.0 * self.limit && !self.round.has_answers();
+        if has_only_upgrades && tick.is_binding && phase != Phase::Cold {
+            // They tell nothing of the service, so nothing speaks for keeping them waiting.
+            return self.start_search(Phase::Seek, 2.0 * self.limit, tick);
+        }
         if self.round.is_void(tick.now, self.mean_latency()) {
             self.round = Round::new(tick);
         }
         match (phase, reading) {
             (Phase::Cold, _) => self.cold(reading, tick),
-            (Phase::Calm, _) => self.calm(reading, tick),
+            (Phase::Calm, _) => self.calm(reading, bounds, tick),
             (Phase::Drain, Some(reading)) => self.drain(reading, tick),
             (_, Some(reading)) => self.seek(reading, tick),
             (Phase::Seek, None) => self.dip_if_due(tick),

@@ -27,6 +27,8 @@ pub struct Reading {
     pub binding: f64,
     /// The share of endings that were timeouts, or clients leaving.
     pub lost: f64,
+    /// The part of that which is not usual, nor chance.
+    pub extra_loss: f64,
     pub seconds: f64,
 }
 

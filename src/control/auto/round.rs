@@ -26,10 +26,11 @@ const LOSS_PENALTY: f64 = 4.0;
 /// The fewest requests that say anything.
 const FEWEST_SAMPLES: f64 = 3.0;
 const TELLING_LOSSES: f64 = 5.0;
+const FUTILE_LOSSES: f64 = 12.0;
 /// A service is failing when it gives this many errors for each answer.
 const FAILING_RATIO: f64 = 32.0;
 /// Other workers report up to a tick late.
-const REPORT_DELAY: Micros = 10 * MILLISECOND;
+const REPORT_DELAY: Micros = 20 * MILLISECOND;
 /// A pool in use is stepped more often, so any more of a gap was idle time.
 const LONGEST_STEP: Micros = 400 * MILLISECOND;
 
@@ -53,6 +54,10 @@ pub struct Round {
     ended: f64,
     lost: f64,
     failed: f64,
+    /// Upgrades, which are taken out too.
+    pub upgrades: f64,
+    /// The share that the pool loses in the calm.
+    pub usual_loss: f64,
     latencies: Latencies,
     crowd: Crowd,
     traffic: Traffic,
@@ -140,7 +145,7 @@ impl Round {
     pub fn close_at(&mut self, size: Size, now: Micros) {
         let has_lasted = as_seconds(now.saturating_sub(self.first_start)) >= size.seconds;
         let is_full = self.started >= size.least && (self.started >= size.enough || has_lasted);
-        if is_full || self.lost >= FEWEST_SAMPLES {
+        if is_full || self.unusual(self.lost, self.started) >= FEWEST_SAMPLES {
             self.close(now);
         }
     }
@@ -174,24 +179,28 @@ impl Round {
         self.started - self.ended
     }
 
-    /// Whether the service was too slow for half of its clients, or fails all that it is sent
-    /// while more wait. Latency is then cut short, and says nothing.
-    pub fn is_futile(&self) -> bool {
+    /// Whether the service fails all that it is sent, while more wait.
+    pub fn is_failing(&self) -> bool {
         let traffic = &self.traffic;
-        let is_too_slow = self.lost >= FEWEST_SAMPLES.max(self.started / 2.0);
-        let is_failing = self.failed >= FAILING_RATIO * (self.ended + 1.0)
-            && traffic.binding_seconds > (traffic.seconds / 2.0).max(0.25);
-        is_too_slow || is_failing
+        self.failed >= FAILING_RATIO * (self.ended + 1.0)
+            && traffic.binding_seconds > (traffic.seconds / 2.0).max(0.25)
     }
 
-    /// Whether this share of its own requests has been lost.
+    /// Whether it has lost this share of its own requests that would usually be answered.
     pub fn has_lost(&self, share: f64) -> bool {
-        self.lost >= TELLING_LOSSES.max(share * self.started)
+        let usually_kept = (1.0 - self.usual_loss) * self.started;
+        self.unusual(self.lost, self.started) >= FEWEST_SAMPLES.max(share * usually_kept)
     }
 
-    /// Whether this share of all that ended in it were lost, whenever they started.
+    /// Whether this share of all that ended in it, whenever they started, were unusual losses.
     pub fn is_losing(&self, share: f64) -> bool {
-        self.traffic.lost >= TELLING_LOSSES.max(share * self.traffic.ended)
+        let Traffic { lost, ended, .. } = self.traffic;
+        self.unusual(lost, ended) >= TELLING_LOSSES.max(share * ended)
+    }
+
+    /// Whether next to none were answered. No habit of clients explains that.
+    pub fn is_futile(&self) -> bool {
+        self.traffic.lost >= FUTILE_LOSSES.max(0.95 * self.traffic.ended)
     }
 
     /// Whether it can never give a reading, since too few of its requests told anything: they
@@ -226,19 +235,26 @@ impl Round {
 
     fn summarise(&self, latency: f64, spread: f64) -> Reading {
         let traffic = &self.traffic;
-        let lost = traffic.lost / traffic.ended;
+        let extra_loss = self.unusual(traffic.lost, traffic.ended) / traffic.ended;
         Reading {
             level: self.crowd().unwrap_or(1.0).max(1.0).ln(),
-            latency: latency + (LOSS_PENALTY * lost).min(1.0),
+            latency: latency + (LOSS_PENALTY * extra_loss).min(1.0),
             spread,
             samples: self.ended,
             in_flight: traffic.slot_seconds / traffic.seconds,
             throughput: traffic.ended / traffic.seconds,
             demand: traffic.arrived / traffic.seconds,
             binding: traffic.binding_seconds / traffic.seconds,
-            lost,
+            lost: traffic.lost / traffic.ended,
+            extra_loss,
             seconds: traffic.seconds,
         }
+    }
+
+    /// How many of `lost` losses among so many requests are more than is usual, or than chance.
+    fn unusual(&self, lost: f64, among: f64) -> f64 {
+        let usual = self.usual_loss * among.max(0.0);
+        (lost - usual - 2.5 * (usual * (1.0 - self.usual_loss)).sqrt()).max(0.0)
     }
 
     fn includes(&self, started_at: Micros) -> bool {

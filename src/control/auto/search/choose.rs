@@ -17,7 +17,9 @@ const EXPLORING_ROUNDS: u32 = 4;
 const EXPLORING_STEPS: (f64, f64) = (1.5, 0.72);
 /// Latency this far above the baseline may be near the clients' deadline.
 const ALARMING_RISE: f64 = 1.25;
-const CHECKING_CUT: f64 = 0.55;
+/// The factor of a cut that checks for a creeping queue, and the fewest in flight that are worth it.
+const CHECKING_CUT: f64 = 0.6;
+const FEWEST_TO_CHECK: f64 = 14.0;
 /// A cut tells nothing after a round with more error.
 const CLEAR_ERROR: f64 = 0.2;
 /// The pull back to where the limit has been, and how fast that place follows.
@@ -124,6 +126,7 @@ impl Auto {
         self.search.rounds == 1
             && self.phase() == Phase::Seek
             && self.baseline.is_outgrown()
+            && reading.crowd() >= FEWEST_TO_CHECK
             && self.baseline.excess(reading) > NEAR_BASELINE + 2.0 * error
     }
 

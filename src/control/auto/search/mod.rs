@@ -20,6 +20,8 @@ const SETTLED_ERROR: f64 = 0.07;
 const LEAST_ERROR: f64 = 0.06;
 /// A beat holds this many latencies and arrivals, and lasts at least so many seconds.
 const BEAT: (f64, f64, f64) = (1.8, 70.0, 0.2);
+/// In latencies. The limit stands still for that long, even if traffic returns.
+const LONGEST_BEAT: f64 = 30.0;
 /// Latency this near the baseline is as good as ever.
 pub const NEAR_BASELINE: f64 = 0.15;
 /// A limit that has just been raised empties the queue into the service, even into a full one. So
@@ -161,9 +163,8 @@ impl Auto {
         let Search {
             latency, demand, ..
         } = self.search;
-        (latencies * latency.exp())
-            .max(arrivals / demand.max(1e-3))
-            .max(least)
+        let for_arrivals = (arrivals / demand).min(LONGEST_BEAT * latency.exp());
+        (latencies * latency.exp()).max(for_arrivals).max(least)
     }
 }
 
@@ -182,7 +183,7 @@ impl Search {
         self.highest = self.highest.max(reading.crowd());
         let weight = 1.0 / f64::from(self.rounds.min(8));
         let latency = (reading.in_flight / reading.throughput).max(reading.mean());
-        self.demand += weight * (reading.demand - self.demand);
+        self.demand += weight * (reading.demand.max(reading.throughput) - self.demand);
         self.latency += weight * (latency.ln() - self.latency);
     }
 

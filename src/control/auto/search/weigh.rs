@@ -1,6 +1,5 @@
 //! Hands a round to the belief, with the odds that the service has changed since the last.
 
-use super::super::baseline::Baseline;
 use super::super::belief::{Changes, Evidence, Expectation};
 use super::super::reading::Reading;
 use super::super::{Auto, Phase};
@@ -77,7 +76,7 @@ impl Auto {
             (search.since, search.rounds_since_change) = (tick.now, 0);
         }
         search.was_lifted = (phase == Phase::Lift).into();
-        if self.baseline.extra_loss(reading) > WORRYING_LOSS && reading.losses() > 1.5 {
+        if reading.extra_loss > WORRYING_LOSS && reading.losses() > 1.5 {
             search.is_wary = true.into();
         }
         error
@@ -85,7 +84,7 @@ impl Auto {
 
     fn assume_from_calm(&mut self, reading: &Reading) {
         if !self.baseline.is_known() {
-            self.baseline = Baseline::rough(reading);
+            self.baseline.roughly(reading);
             self.flow.usual = reading.crowd();
         }
         let usual = self.flow.usual;

@@ -19,11 +19,11 @@ const RISE: f64 = 0.45;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Ramp {
+pub struct Pileup {
     span: Span,
     /// The share of arrivals that is compared; 0 during the first span.
     share: f64,
-    /// Their mean log latency in the first span.
+    /// The log latency of the slowest of them in the first span.
     quickest: f64,
 }
 
@@ -36,7 +36,7 @@ struct Span {
     latencies: Latencies,
 }
 
-impl Ramp {
+impl Pileup {
     pub fn answer(&mut self, sample: &Sample) {
         self.span.answered += 1.0;
         self.span.latencies.record(as_seconds(sample.held));
@@ -60,12 +60,12 @@ impl Ramp {
         let span = std::mem::replace(span, Span::zeroed());
         if self.share == 0.0 {
             self.share = (QUICKEST * span.answered / span.arrived).min(0.5);
-            self.quickest = span.latencies.fastest(self.share * span.arrived).mean;
+            self.quickest = span.latencies.fastest(self.share * span.arrived).highest;
             return None;
         }
         let has_risen = || {
             let quickest = span.latencies.fastest(expected.min(span.answered));
-            quickest.mean > self.quickest + RISE + quickest.deviation
+            quickest.highest > self.quickest + RISE + quickest.deviation
         };
         let has_dried_up = span.answered < QUICKEST * expected;
         let is_behind = span.answered < 0.8 * span.arrived;
