@@ -7,7 +7,9 @@ NO_DOCKER = $(shell docker version >/dev/null 2>&1 || echo yes)
 CORE_TESTS ?= examples:: istio::the_sidecar istio::a_typo slots:: queue:: faults::endings:: faults::traps:: old_code
 
 # Cargo knows what is stale, so the files are phony too.
-.PHONY: all dist/spillway.wasm target/trap/spillway.wasm test lint demo bench sweep soak cli image push test-kubernetes test-oldest-envoy
+.PHONY: dist/spillway.wasm target/trap/spillway.wasm dist/empty-filter.wasm dist/calls-filter.wasm
+.PHONY: all cli image push lint test test-kubernetes test-oldest-envoy soak
+.PHONY: demo bench drills cost quota etcd-load sweep
 
 all: dist/spillway.wasm
 
@@ -59,12 +61,10 @@ lint:
 	@tools/setup lint
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
-	cargo clippy --package spillway --target $(WASM) --all-features -- -D warnings
+	cargo clippy --package spillway --package spillway-empty-filter --target $(WASM) --all-features -- -D warnings
 	cd src/admin/dashboard && biome ci && tsc
 	shellcheck tools/setup .ci/run
 
-# `make drills ARGS=--help` and `make cost ARGS=--help` list what can be chosen.
-.PHONY: drills cost quota etcd-load dist/empty-filter.wasm
 DRILL := cargo run --profile drill --package spillway-drill --
 
 demo: all
@@ -76,11 +76,12 @@ bench: drills cost quota etcd-load sweep
 sweep:
 	cargo run --release --package spillway-sim --bin sweep -- $(ARGS)
 
+# `make drills ARGS=--help` and `make cost ARGS=--help` list what can be chosen.
 drills: all
 	@tools/setup envoy
 	$(DRILL) run $(ARGS)
 
-cost: all dist/empty-filter.wasm
+cost: dist/calls-filter.wasm
 	@tools/setup envoy
 	$(DRILL) cost $(ARGS)
 
@@ -91,11 +92,15 @@ quota: all
 
 etcd-load:
 	@tools/setup etcd
-	cargo run --profile drill --package spillway-fleet-sim -- $(ARGS)
+	cargo run --profile drill --package spillway-etcd-sim -- $(ARGS)
 
 dist/empty-filter.wasm: all
 	cargo build --package spillway-empty-filter --profile wasm --target $(WASM)
 	cp $(TARGET_DIR)/$(WASM)/wasm/spillway_empty_filter.wasm $@
+
+dist/calls-filter.wasm: dist/empty-filter.wasm
+	cargo build --package spillway-empty-filter --features calls --profile wasm --target $(WASM)
+	$(PACKAGE) module $(TARGET_DIR)/$(WASM)/wasm/spillway_empty_filter.wasm $@
 
 cli:
 	cargo build --release --package spillway-cli

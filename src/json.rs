@@ -32,3 +32,13 @@ pub fn from_fields(fields: &[(&str, &dyn ToJson)]) -> Value {
     }
     object.into()
 }
+
+/// The fields of both objects. Those of `more` win.
+pub fn joined(mut object: Value, mut more: Value) -> Value {
+    if let (Value::Object(fields), Value::Object(more)) = (&mut object, &mut more) {
+        for (name, value) in more {
+            fields.insert(name.clone(), value.take());
+        }
+    }
+    object
+}

@@ -31,9 +31,9 @@ pub mod request;
 pub mod signals;
 pub mod store;
 pub mod telemetry;
+#[cfg(test)]
+mod testing;
 pub mod time;
 mod turn;
-#[cfg(test)]
-mod world;
 
 pub use turn::{Call, CallId, CallReply, Effect, RequestId, Topic, Turn};

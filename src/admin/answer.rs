@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use super::joined;
-use crate::json::object;
+use crate::json::{joined, object};
 use crate::reply::Reply;
 
 /// Why a call is refused.

@@ -8,7 +8,7 @@ use crate::degrade::{
     Board, Cause, Condition, Entry, Order, Orders, PoolView, Target, Write, describe_trigger,
     timestamp,
 };
-use crate::json::object;
+use crate::json::{joined, object};
 use crate::policy::{
     Feature, Kill, Limit, Mode, OutsideSignal, Policy, Role, ShedRule, SignalSource, Token, Trigger,
 };
@@ -203,16 +203,6 @@ fn signal(signal: &OutsideSignal, reading: &Reading, now: Micros) -> Value {
         "stale": reading.fresh(signal, now).is_none(),
         "problem": reading.problem,
     })
-}
-
-/// The fields of both objects. Those of `more` win.
-pub fn joined(mut object: Value, mut more: Value) -> Value {
-    if let (Value::Object(fields), Value::Object(more)) = (&mut object, &mut more) {
-        for (name, value) in more {
-            fields.insert(name.clone(), value.take());
-        }
-    }
-    object
 }
 
 fn mode(mode: Mode) -> &'static str {

@@ -1,9 +1,9 @@
 //! The admin API and the dashboard, which the filter serves itself under `admin.path`.
 
 mod answer;
+mod documents;
 mod page;
 mod route;
-mod status;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -11,8 +11,8 @@ mod token;
 mod write;
 
 pub use answer::{Problem, json_reply};
+pub use documents::{Status, audit_document, receipt};
 pub use route::{Ask, route};
-pub use status::{Status, audit_document, joined, receipt};
 pub use tally::Tally;
 pub use token::credential_headers;
 pub use write::{Intent, MAX_BODY_BYTES};

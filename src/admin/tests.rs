@@ -6,8 +6,8 @@ use crate::degrade::{Position, Target, Write};
 use crate::policy::Policy;
 use crate::policy::testing::policy;
 use crate::store::Secret;
+use crate::testing::{World, with_request};
 use crate::time::MINUTE;
-use crate::world::{World, with_request};
 
 const OPERATOR: (&str, &str) = ("authorization", "Bearer operator-secret");
 

@@ -4,12 +4,15 @@ use super::passage::{Passage, Slot, Stage};
 use super::{Worker, pool::Pool};
 use crate::admin::Intent;
 use crate::control::Ending;
+use crate::policy::Class;
 use crate::reply::{self, HeaderEdit, Refusal, Reply, ShedReason};
+use crate::telemetry::SeriesId;
 use crate::time::MILLISECOND;
 use crate::{RequestId, Turn};
 
 /// The label's value where no rule or no pool applies.
 pub const NONE: &str = "none";
+const SERVED: &str = "served";
 
 #[derive(Debug)]
 pub struct Decision {
@@ -52,8 +55,13 @@ impl Worker {
                 self.first_feature(&marks.observed_disabled),
             );
         }
-        let outcome = if is_degraded { "browned_out" } else { "served" };
-        let log_fields = self.report(turn, &passage, outcome, self.first_feature(&marks.disabled));
+        let log_fields = if is_degraded {
+            let feature = self.first_feature(&marks.disabled);
+            self.report(turn, &passage, "browned_out", feature)
+        } else {
+            self.count_served(turn, &passage);
+            log_fields(turn, &passage, SERVED, NONE)
+        };
         let headers = reply::request_edits(&self.policy, &marks);
 
         let waited = turn.now.saturating_sub(passage.arrived_at);
@@ -139,13 +147,23 @@ impl Worker {
 
     pub(super) fn count(&self, turn: &mut Turn, passage: &Passage, outcome: &str, rule: &str) {
         let pool = passage.pool.and_then(|index| self.pools.get(index));
-        let labels = [
-            ("outcome", outcome),
-            ("class", passage.asker.class.name()),
-            ("rule", rule),
-            ("pool", pool.map_or(NONE, |pool| &pool.name)),
-        ];
-        turn.stats.count("spillway_requests_total", &labels);
+        let pool = pool.map_or(NONE, |pool| &pool.name);
+        let series = requests_total(turn, outcome, passage.asker.class, rule, pool);
+        self.count_in(turn, series, passage, outcome);
+    }
+
+    fn count_served(&mut self, turn: &mut Turn, passage: &Passage) {
+        let Some(pool) = passage.pool.and_then(|index| self.pools.get_mut(index)) else {
+            return self.count(turn, passage, SERVED, NONE);
+        };
+        let class = passage.asker.class;
+        let find = || requests_total(turn, SERVED, class, NONE, &pool.name);
+        let series = *pool.served[class].get_or_insert_with(find);
+        self.count_in(turn, series, passage, SERVED);
+    }
+
+    fn count_in(&self, turn: &mut Turn, series: SeriesId, passage: &Passage, outcome: &str) {
+        turn.stats.record(series, 1);
         if let Some((tally, pool)) = self.tally.as_ref().zip(passage.pool) {
             tally.count(pool, outcome);
         }
@@ -187,6 +205,22 @@ impl Worker {
     }
 }
 
+fn requests_total(
+    turn: &mut Turn,
+    outcome: &str,
+    class: Class,
+    rule: &str,
+    pool: &str,
+) -> SeriesId {
+    let labels = [
+        ("outcome", outcome),
+        ("class", class.name()),
+        ("rule", rule),
+        ("pool", pool),
+    ];
+    turn.stats.counter("spillway_requests_total", &labels)
+}
+
 fn log_fields(
     turn: &Turn,
     passage: &Passage,
@@ -197,7 +231,7 @@ fn log_fields(
         return Vec::new();
     };
     let (outcome, rule) = match &passage.spared {
-        Some((spared, rule)) if outcome == "served" => (*spared, rule.as_str()),
+        Some((spared, rule)) if outcome == SERVED => (*spared, rule.as_str()),
         _ => (outcome, rule),
     };
     let waited = turn.now.saturating_sub(passage.arrived_at) / MILLISECOND;

@@ -3,11 +3,10 @@
 use super::Worker;
 use super::decision::NONE;
 use super::passage::{Passage, Slot, Stage};
-use super::status::{ResponseHead, grpc_ending};
+use super::response::{ResponseHead, grpc_ending};
 use crate::control::Ending;
 use crate::policy::Release;
 use crate::reply::{self, HeaderEdit};
-use crate::time::MILLISECOND;
 use crate::{RequestId, Turn};
 
 impl Worker {
@@ -105,9 +104,7 @@ impl Worker {
             pool.meter()
                 .finish(slot.stamp, turn.now, slot.responded_at, slot.ending);
             if let Some(responded_at) = slot.responded_at {
-                let latency = responded_at.saturating_sub(slot.forwarded_at) / MILLISECOND;
-                turn.stats
-                    .sample("spillway_latency_ms", &[("pool", &pool.name)], latency);
+                pool.record_latency(turn, responded_at.saturating_sub(slot.forwarded_at));
             }
             pool.gate.release(turn);
         }

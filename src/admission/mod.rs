@@ -10,11 +10,11 @@ mod passage;
 mod pool;
 mod pools;
 mod rates;
-mod status;
+mod response;
 mod tick;
 
 pub use decision::{Action, Decision};
-pub use status::ResponseHead;
+pub use response::ResponseHead;
 pub use tick::IDLE_TICK;
 
 use std::collections::{BTreeSet, VecDeque};

@@ -1,11 +1,12 @@
 //! One worker's handle on a pool: its gate, and the loop that sets the gate's terms.
 
-use super::status::StatusSampler;
+use super::response::StatusSampler;
 use crate::control::{Controller, Grace, Health, Meter, Occupancy, Setting};
 use crate::degrade::{self, PoolView, Readings};
-use crate::gate::{Gate, Terms};
+use crate::gate::{Gate, PerClass, Terms};
 use crate::policy::{self, Mode, Order, Policy};
 use crate::store::{self, Member, Namespace, Roster};
+use crate::telemetry::SeriesId;
 use crate::time::{MILLISECOND, Micros, SECOND};
 use crate::{Topic, Turn};
 
@@ -20,6 +21,9 @@ pub struct Pool {
     pub gate: Gate,
     pub statuses: StatusSampler,
     pub grace: Grace,
+    /// The stats of its ordinary requests, once they have been needed.
+    pub served: PerClass<Option<SeriesId>>,
+    latency: Option<SeriesId>,
     meter: Meter,
     controller_key: String,
     /// The fingerprint of the whole policy.
@@ -51,6 +55,8 @@ impl Pool {
             gate: Gate::new(namespace.key("gate.1", &name), Topic::Pool(index), me),
             statuses: StatusSampler::default(),
             grace: Grace::default(),
+            served: PerClass([None; _]),
+            latency: None,
             meter: Meter::default(),
             controller_key: namespace.key(controller, &name),
             fingerprint: whole.fingerprint,
@@ -67,6 +73,13 @@ impl Pool {
     pub fn meter(&mut self) -> &mut Meter {
         self.has_news = true;
         &mut self.meter
+    }
+
+    pub fn record_latency(&mut self, turn: &mut Turn, latency: Micros) {
+        let labels = [("pool", self.name.as_str())];
+        let find = || turn.stats.histogram("spillway_latency_ms", &labels);
+        let series = *self.latency.get_or_insert_with(find);
+        turn.stats.record(series, latency / MILLISECOND);
     }
 
     pub fn view(&self) -> PoolView<'_> {

@@ -16,6 +16,7 @@ mod tests;
 mod visit;
 
 pub use callers::CallerCounts;
+pub use per_class::PerClass;
 pub use places::Place;
 pub use record::{Sight, Terms};
 

@@ -1,7 +1,7 @@
 use super::*;
 use crate::store::{SILENCE_LIMIT, Store};
+use crate::testing::World;
 use crate::time::MILLISECOND;
-use crate::world::World;
 
 /// A pool as several workers use it. Wakes arrive at once, except at a stalled worker.
 struct Proxy {

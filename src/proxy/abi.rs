@@ -6,6 +6,7 @@
 use std::ptr::null_mut;
 
 use proxy_wasm::types::MapType;
+use smallvec::SmallVec;
 
 use crate::reply::Reply;
 use crate::request::Header;
@@ -114,8 +115,13 @@ pub fn set_header(map: MapType, name: &str, value: &str) {
 }
 
 pub fn property(path: &[&str]) -> Option<Vec<u8>> {
-    let path = path.join("\0");
-    receive(|data, size| unsafe { proxy_get_property(path.as_ptr(), path.len(), data, size) })
+    let mut joined = SmallVec::<[u8; 32]>::new();
+    for part in path {
+        joined.extend_from_slice(part.as_bytes());
+        joined.push(0);
+    }
+    joined.pop();
+    receive(|data, size| unsafe { proxy_get_property(joined.as_ptr(), joined.len(), data, size) })
 }
 
 pub fn set_property(name: &str, value: &str) {

@@ -1,5 +1,7 @@
 //! The callbacks of one request.
 
+use std::rc::Rc;
+
 use proxy_wasm::hostcalls;
 use proxy_wasm::traits::{Context, HttpContext};
 use proxy_wasm::types::{Action, MapType};
@@ -26,29 +28,31 @@ impl Stream {
 
     fn decide(&self, driver: &mut Driver) -> Option<Decision> {
         let block = HeaderBlock::read(MapType::HttpRequestHeaders);
-        let mut headers = block.headers()?;
+        let headers = block.headers()?;
         #[cfg(feature = "trap")]
         if headers.iter().any(|(name, _)| name == b"x-spillway-trap") {
             core::arch::wasm32::unreachable();
         }
-        if let Some(admin) = &driver.policy.admin {
-            let request = Request::new(&headers, &Host, &driver.policy.identity);
+        let policy = Rc::clone(&driver.policy);
+        let request = Request::new(&headers, &Host, &policy.identity);
+        if let Some(admin) = &policy.admin {
             for name in admin::credential_headers(admin, &request) {
                 let _ = hostcalls::remove_map_value(MapType::HttpRequestHeaders, name);
             }
         }
         driver.turn(|worker, turn| {
-            let policy = worker.policy();
             // Only those present, since even removing an absent header clears Envoy's route cache.
-            for mark in worker.untrusted_marks(&Request::new(&headers, &Host, &policy.identity)) {
-                let _ = hostcalls::remove_map_value(MapType::HttpRequestHeaders, mark);
-                headers.retain(|(name, _)| *name != mark.as_bytes());
+            let marks = worker.untrusted_marks(&request);
+            if marks.is_empty() {
+                return worker.on_request(turn, self.id, &request);
             }
-            worker.on_request(
-                turn,
-                self.id,
-                &Request::new(&headers, &Host, &policy.identity),
-            )
+            let mut kept = headers.clone();
+            for mark in marks {
+                let _ = hostcalls::remove_map_value(MapType::HttpRequestHeaders, mark);
+                kept.retain(|(name, _)| *name != mark.as_bytes());
+            }
+            // A new one, since what was read of the route may have changed with the headers.
+            worker.on_request(turn, self.id, &Request::new(&kept, &Host, &policy.identity))
         })
     }
 

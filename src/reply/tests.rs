@@ -8,8 +8,8 @@ use crate::policy::testing::policy;
 use crate::policy::{Class, Policy};
 use crate::rate::Receipt;
 use crate::rate::tests::Guard;
+use crate::testing::World;
 use crate::time::SECOND;
-use crate::world::World;
 
 const GET: Asker = Asker {
     class: Class::Normal,

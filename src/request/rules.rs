@@ -27,6 +27,10 @@ impl<T> Rules<T> {
     }
 
     pub fn first(&self, request: &Request) -> Option<(usize, &T)> {
+        // Most lists are empty, and every request is held against several.
+        if self.is_empty() {
+            return None;
+        }
         self.matching(request).next()
     }
 

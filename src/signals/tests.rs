@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::*;
 use crate::Call;
 use crate::policy::testing::policy;
+use crate::testing::World;
 use crate::time::SECOND;
-use crate::world::World;
 
 /// One worker, with one signal.
 struct Watcher {

@@ -2,8 +2,8 @@ use std::cell::Cell;
 
 use super::*;
 use crate::Effect;
+use crate::testing::World;
 use crate::time::SECOND;
-use crate::world::World;
 
 const OLD: u64 = 1;
 const NEW: u64 = 2;

@@ -4,4 +4,4 @@ mod name;
 mod stats;
 
 pub use name::{LABELS, stat_name};
-pub use stats::{Labels, Pending, Series, Stats};
+pub use stats::{Labels, Pending, Series, SeriesId, Stats};

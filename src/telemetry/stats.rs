@@ -33,6 +33,10 @@ impl Series {
     }
 }
 
+/// Names a series without hashing its name and labels, for what every request reports.
+#[derive(Clone, Copy, Debug)]
+pub struct SeriesId(usize);
+
 #[derive(Default)]
 pub struct Stats {
     series: Vec<Series>,
@@ -49,22 +53,39 @@ impl Stats {
 
     /// Adding 0 makes the counter exist, so that its first rise shows in a rate.
     pub fn add(&mut self, name: &'static str, labels: Labels, amount: u64) {
-        if let Some(Pending::Counter(sum)) = self.touch(name, labels, Pending::Counter(0)) {
-            *sum += amount;
-        }
+        let id = self.counter(name, labels);
+        self.record(id, amount);
     }
 
     /// All workers set the same gauge, so `value` is the whole proxy's.
     pub fn gauge(&mut self, name: &'static str, labels: Labels, value: u64) {
-        if let Some(Pending::Gauge(latest)) = self.touch(name, labels, Pending::Gauge(None)) {
-            *latest = Some(value);
-        }
+        let id = self.find(name, labels, Pending::Gauge(None));
+        self.record(id, value);
     }
 
     pub fn sample(&mut self, name: &'static str, labels: Labels, value: u64) {
-        let empty = Pending::Histogram(Vec::new());
-        if let Some(Pending::Histogram(values)) = self.touch(name, labels, empty) {
-            values.push(value);
+        let id = self.histogram(name, labels);
+        self.record(id, value);
+    }
+
+    pub fn counter(&mut self, name: &'static str, labels: Labels) -> SeriesId {
+        self.find(name, labels, Pending::Counter(0))
+    }
+
+    pub fn histogram(&mut self, name: &'static str, labels: Labels) -> SeriesId {
+        self.find(name, labels, Pending::Histogram(Vec::new()))
+    }
+
+    /// Adds to a counter, sets a gauge or samples a histogram.
+    pub fn record(&mut self, SeriesId(index): SeriesId, value: u64) {
+        let Some(series) = self.series.get_mut(index) else {
+            return;
+        };
+        series.mark_changed(index, &mut self.changed);
+        match &mut series.pending {
+            Pending::Counter(sum) => *sum += value,
+            Pending::Gauge(latest) => *latest = Some(value),
+            Pending::Histogram(values) => values.push(value),
         }
     }
 
@@ -95,12 +116,7 @@ impl Stats {
         }
     }
 
-    fn touch(
-        &mut self,
-        name: &'static str,
-        labels: Labels,
-        empty: Pending,
-    ) -> Option<&mut Pending> {
+    fn find(&mut self, name: &'static str, labels: Labels, empty: Pending) -> SeriesId {
         let mut hasher = self.hasher.build_hasher();
         name.hash(&mut hasher);
         for (_, value) in labels {
@@ -124,8 +140,6 @@ impl Stats {
             });
             index
         });
-        let series = self.series.get_mut(index)?;
-        series.mark_changed(index, &mut self.changed);
-        Some(&mut series.pending)
+        SeriesId(index)
     }
 }

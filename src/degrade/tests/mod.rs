@@ -9,8 +9,8 @@ use super::*;
 use crate::policy::Policy;
 use crate::policy::testing::policy;
 use crate::signals::Signals;
+use crate::testing::{World, with_request};
 use crate::time::{MILLISECOND, Micros, SECOND};
-use crate::world::{World, with_request};
 
 const STEP: Micros = 100 * MILLISECOND;
 

@@ -9,9 +9,9 @@ use super::gateway::{Answer, Fault};
 use super::replica::Replica;
 use super::{Local, Site};
 use crate::Turn;
-use crate::admin::{self, Problem, joined, json_reply};
+use crate::admin::{self, Problem, json_reply};
 use crate::degrade::Write;
-use crate::json::object;
+use crate::json::{joined, object};
 use crate::reply::Reply;
 
 /// Each lost try is another operator's write that went through.

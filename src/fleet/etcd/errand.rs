@@ -8,9 +8,9 @@ use super::health::Health;
 use super::replica::Replica;
 use super::{Local, Site, format};
 use crate::Turn;
-use crate::admin::{self, joined, json_reply};
+use crate::admin::{self, json_reply};
 use crate::degrade::{Entry, Write};
-use crate::json::object;
+use crate::json::{joined, object};
 use crate::reply::Reply;
 
 const MAX_PROXIES_LISTED: usize = 2_000;

@@ -2,7 +2,7 @@
 
 use super::gateway::{Answer, Fault};
 use super::*;
-use crate::world::World;
+use crate::testing::World;
 use crate::{Call, Effect};
 
 fn answer(status: u32, body: &str) -> CallReply {

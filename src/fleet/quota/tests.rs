@@ -8,8 +8,8 @@ use super::wire::{self, Pair, RateLimitRequest, RateLimitResponse};
 use super::{Quotas, Verdict, faults};
 use crate::rate::tests::{Guard, Headers, take_count, with_request};
 use crate::store::{Namespace, Secret};
+use crate::testing::World;
 use crate::time::{MILLISECOND, MINUTE, SECOND};
-use crate::world::World;
 use crate::{Call, CallId, CallReply, Effect, RequestId};
 
 const A: Headers = &[("x-caller", "a")];

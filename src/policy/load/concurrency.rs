@@ -32,7 +32,7 @@ pub(super) struct WrittenConcurrency {
     latency_target: Option<Interval>,
     /// Slots that only critical requests may take: a share such as "20%", or with fixed a count.
     critical_reserve: Option<Reserve>,
-    /// The most slots that one caller may hold.
+    /// The most requests that one caller may have in flight or waiting.
     per_caller: Option<Slots>,
     /// When a slot is freed. Default: end with fixed, otherwise soon.
     release: Option<Release>,

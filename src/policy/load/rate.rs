@@ -83,7 +83,7 @@ enum WrittenPer {
 )]
 #[serde(deny_unknown_fields)]
 pub(super) struct WrittenRateTable {
-    /// How many buckets are tracked at once. Default: 100000.
+    /// How many active callers the table is made for. Default: 100000.
     size: Option<Count<1, 10_000_000>>,
 }
 

@@ -3,8 +3,8 @@ use proptest::test_runner::RngSeed;
 
 use super::models::Model;
 use super::{ALGORITHMS, Guard};
+use crate::testing::World;
 use crate::time::{MILLISECOND, MINUTE, Micros, SECOND};
-use crate::world::World;
 
 const YEAR: Micros = 365 * 24 * 60 * MINUTE;
 

@@ -11,7 +11,7 @@ use crate::policy::testing::policy;
 use crate::request::{FixedAttributes, Request};
 use crate::store::{Namespace, Secret};
 use crate::telemetry::Pending;
-use crate::world::World;
+use crate::testing::World;
 
 pub type Headers<'a> = &'a [(&'a str, &'a str)];
 

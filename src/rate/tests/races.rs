@@ -3,7 +3,7 @@ use std::cell::{Cell, RefCell};
 use super::{ALGORITHMS, Guard};
 use crate::Turn;
 use crate::store::{MemoryStore, Store, Version};
-use crate::world::World;
+use crate::testing::World;
 
 /// Counts accesses, and lets another worker act before each write.
 struct Watched<'a> {

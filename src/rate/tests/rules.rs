@@ -1,6 +1,6 @@
 use super::{ALGORITHMS, Guard, Headers, take_count};
+use crate::testing::World;
 use crate::time::{MILLISECOND, SECOND};
-use crate::world::World;
 
 const A: Headers = &[("x-caller", "a")];
 const B: Headers = &[("x-caller", "b")];

@@ -2,8 +2,8 @@ use std::ops::Range;
 
 use super::{ALGORITHMS, Guard, take_count};
 use crate::store::Store;
+use crate::testing::World;
 use crate::time::{MILLISECOND, MINUTE};
-use crate::world::World;
 
 const EVICTIONS: &str = "spillway_rate_table_evictions_total";
 

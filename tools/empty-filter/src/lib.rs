@@ -1,14 +1,20 @@
-//! Lets every request pass, with the SDK's default for every callback.
+//! Two filters to hold Spillway's cost against. Both let every request pass: one with the SDK's
+//! default for every callback, and with the feature `calls` one that makes Spillway's host calls.
 
 #![cfg(target_arch = "wasm32")]
 
-use proxy_wasm::traits::{Context, HttpContext};
+#[cfg(feature = "calls")]
+mod calls;
 
-struct Empty;
+use proxy_wasm::traits::Context;
 
-impl Context for Empty {}
-impl HttpContext for Empty {}
+struct Filter;
+
+impl Context for Filter {}
+
+#[cfg(not(feature = "calls"))]
+impl proxy_wasm::traits::HttpContext for Filter {}
 
 proxy_wasm::main! {{
-    proxy_wasm::set_http_context(|_, _| Box::new(Empty));
+    proxy_wasm::set_http_context(|_, _| Box::new(Filter));
 }}

@@ -10,7 +10,7 @@ use spillway::fleet::etcd::Errand;
 use spillway::time::{Micros, SECOND, as_seconds};
 use spillway_drill::cost::process::cpu_time;
 use spillway_drill::time::Seconds;
-use spillway_fleet_sim::{Exchange, Fate, Fleet, Kind, PREFIX, Setup, order};
+use spillway_etcd_sim::{Exchange, Fate, Fleet, Kind, PREFIX, Setup, order};
 use spillway_rig::Etcd;
 
 const LOGIN: (&str, &str) = ("spillway", "password");

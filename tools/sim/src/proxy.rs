@@ -11,7 +11,7 @@ use spillway::request::Request;
 use spillway::store::{MemoryStore, Namespace, Store, Version};
 use spillway::telemetry::{Pending, Stats};
 use spillway::time::{Micros, SECOND};
-use spillway::{Call, CallId, CallReply, Effect, RequestId, Topic, Turn};
+use spillway::{CallId, CallReply, Effect, RequestId, Topic, Turn};
 
 use crate::clients::Head;
 
@@ -46,7 +46,6 @@ pub enum Output {
     Call {
         thread: usize,
         id: CallId,
-        call: Call,
     },
 }
 
@@ -65,7 +64,6 @@ pub struct Proxy {
     /// The wall clock at the start of the run.
     pub epoch: Micros,
     pub outputs: RefCell<VecDeque<Output>>,
-    pub log: RefCell<Vec<String>>,
     pub lost_races: Cell<u64>,
 }
 
@@ -113,7 +111,6 @@ impl Proxy {
             now: 0,
             epoch,
             outputs,
-            log: RefCell::default(),
             lost_races: Cell::new(0),
         }
     }
@@ -148,7 +145,7 @@ impl Proxy {
     }
 
     /// Runs one turn of a thread's worker, and carries out its effects.
-    pub fn turn<T>(&self, thread: usize, act: impl FnOnce(&mut Worker, &mut Turn) -> T) -> T {
+    fn turn<T>(&self, thread: usize, act: impl FnOnce(&mut Worker, &mut Turn) -> T) -> T {
         let vm = &mut *self.threads[thread].vm.borrow_mut();
         let mut effects = Vec::new();
         let mut turn = Turn {
@@ -255,8 +252,8 @@ impl Proxy {
                 }
             }
             Effect::TickIn(period) => self.set_timer(thread, vm, period),
-            Effect::Call(id, call) => self.emit(Output::Call { thread, id, call }),
-            Effect::Log(_, line) => self.log.borrow_mut().push(line),
+            Effect::Call(id, _) => self.emit(Output::Call { thread, id }),
+            Effect::Log(..) => {}
         }
     }
 

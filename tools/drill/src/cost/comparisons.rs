@@ -28,6 +28,11 @@ pub fn filters(options: &Options) -> Comparison {
         ),
         row("empty", "An empty proxy-wasm filter", empty(options)),
         row(
+            "calls",
+            "Only the host calls that the next row needs",
+            bare().policy("null").module(&options.calls_module),
+        ),
+        row(
             "spillway",
             "Spillway: caller, class, a token bucket, the default limiter",
             typical(options),
@@ -45,7 +50,7 @@ pub fn filters(options: &Options) -> Comparison {
     Comparison {
         title: "Filters",
         rows,
-        references: &["none", "empty"],
+        references: &["none", "empty", "calls"],
     }
 }
 

@@ -31,6 +31,9 @@ pub struct Options {
     /// The module of the filter that does nothing
     #[arg(long, value_name = "FILE", default_value = "dist/empty-filter.wasm")]
     empty_module: PathBuf,
+    /// The module of the filter that only makes host calls
+    #[arg(long, value_name = "FILE", default_value = "dist/calls-filter.wasm")]
+    calls_module: PathBuf,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]

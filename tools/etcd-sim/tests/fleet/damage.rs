@@ -8,7 +8,7 @@ use spillway::CallReply;
 use spillway::degrade::Position::{Auto, Killed, Live};
 use spillway::fleet::etcd::Errand;
 use spillway::time::SECOND;
-use spillway_fleet_sim::{Fate, Setup, order};
+use spillway_etcd_sim::{Fate, Setup, order};
 
 use crate::{AUDIT, SWITCHES, audit, flip, lines_with, start, status};
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 use spillway::degrade::Position::Killed;
 use spillway::time::{MINUTE, Micros, SECOND};
-use spillway_fleet_sim::{Fate, Fleet, Kind, Setup};
+use spillway_etcd_sim::{Fate, Fleet, Kind, Setup};
 use spillway_rig::Etcd;
 
 use crate::{flip, lines_with, start};

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use spillway::degrade::Position;
 use spillway::fleet::etcd::Errand;
 use spillway::time::SECOND;
-use spillway_fleet_sim::{Fleet, Setup, order};
+use spillway_etcd_sim::{Fleet, Setup, order};
 use spillway_rig::Etcd;
 
 const SWITCHES: &str = "/spillway/shop/switches";

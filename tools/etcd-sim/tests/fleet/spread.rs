@@ -3,7 +3,7 @@
 use spillway::degrade::Position::{Auto, Killed};
 use spillway::degrade::Write;
 use spillway::time::{MILLISECOND, SECOND};
-use spillway_fleet_sim::{Fate, Setup, order};
+use spillway_etcd_sim::{Fate, Setup, order};
 
 use crate::{flip, lines_with, start, status};
 

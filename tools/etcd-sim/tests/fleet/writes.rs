@@ -5,7 +5,7 @@ use spillway::degrade::Position::{Auto, Killed, Live};
 use spillway::degrade::{Target, Write};
 use spillway::fleet::etcd::Errand;
 use spillway::time::{MINUTE, SECOND};
-use spillway_fleet_sim::{Fate, Kind, Setup, order};
+use spillway_etcd_sim::{Fate, Kind, Setup, order};
 
 use crate::{AUDIT, SWITCHES, audit, flip, lines_with, start};
 

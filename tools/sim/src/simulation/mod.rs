@@ -7,10 +7,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use fastrand::Rng;
-use spillway::admission::Worker;
 use spillway::policy::Policy;
 use spillway::time::{Micros, SECOND};
-use spillway::{Call, CallReply, RequestId, Turn};
+use spillway::{CallReply, RequestId};
 
 use crate::agenda::Agenda;
 use crate::clients::Clients;
@@ -25,9 +24,6 @@ use judge::Judge;
 const EPOCH: Micros = 1_790_000_000 * SECOND;
 /// Clocks that NTP keeps differ by up to this much.
 const CLOCK_SKEW: Micros = 20_000;
-
-/// Answers a call that a proxy made at some instant: after how long, and with what.
-type Peer<'a> = Box<dyn FnMut(Micros, usize, &Call) -> (Micros, CallReply) + 'a>;
 
 enum Event {
     Arrival {
@@ -67,7 +63,6 @@ pub struct Simulation<'a> {
     last_id: RequestId,
     retries_due: usize,
     judge: Judge,
-    peer: Peer<'a>,
     observer: Box<dyn FnMut(&Record) + 'a>,
 }
 
@@ -96,23 +91,11 @@ impl<'a> Simulation<'a> {
             last_id: 0,
             retries_due: 0,
             judge: Judge::new(scenario),
-            peer: Box::new(|_, _, _| (0, CallReply::Failed)),
             observer: Box::new(|_| {}),
             scenario: scenario.clone(),
         };
         simulation.plan();
         simulation
-    }
-
-    /// Stands in for the services that the filter calls, which otherwise all fail.
-    ///
-    /// `peer` gets the time and the proxy's index, and says how long its reply takes.
-    pub fn answering_calls(
-        mut self,
-        peer: impl FnMut(Micros, usize, &Call) -> (Micros, CallReply) + 'a,
-    ) -> Self {
-        self.peer = Box::new(peer);
-        self
     }
 
     /// Shows `observer` each attempt as it ends.
@@ -139,22 +122,6 @@ impl<'a> Simulation<'a> {
     /// A proxy's counters or gauges with this name and at least these labels, summed.
     pub fn stat(&self, proxy: usize, name: &str, labels: &[(&str, &str)]) -> u64 {
         self.proxies[proxy].stat(name, labels)
-    }
-
-    pub fn log(&self, proxy: usize) -> Vec<String> {
-        self.proxies[proxy].log.borrow().clone()
-    }
-
-    /// Gives one worker a turn now, for a callback that no load makes.
-    pub fn turn<T>(
-        &mut self,
-        proxy: usize,
-        thread: usize,
-        act: impl FnOnce(&mut Worker, &mut Turn) -> T,
-    ) -> T {
-        let result = self.proxies[proxy].turn(thread, act);
-        self.run_proxies();
-        result
     }
 
     fn plan(&mut self) {
@@ -268,10 +235,8 @@ impl<'a> Simulation<'a> {
                 timer,
                 after,
             } => (after, thread, Input::Tick(timer)),
-            Output::Call { thread, id, call } => {
-                let (delay, reply) = (self.peer)(self.now, proxy, &call);
-                (delay, thread, Input::CallReply(id, reply))
-            }
+            // No service that the filter calls is simulated.
+            Output::Call { thread, id } => (0, thread, Input::CallReply(id, CallReply::Failed)),
         };
         self.after(
             delay,
