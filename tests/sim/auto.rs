@@ -197,6 +197,19 @@ fn a_service_whose_throughput_falls_past_a_peak_is_held_near_it() {
 }
 
 #[test]
+fn a_full_service_whose_speed_wanders_stays_full() {
+    let slowdowns = [1.0, 1.6, 1.2, 1.7, 1.5, 1.1].into_iter().cycle();
+    let changes = (4..20).zip(slowdowns).map(|(second, slowdown)| Change {
+        slowdown,
+        ..normal_from(second.into())
+    });
+    let restless = changing(service(16, 40.0), changes.collect::<Vec<_>>());
+    let loads = [load(&[(0.0, 150.0), (3.0, 900.0)])];
+    let outcome = run_unconfigured(&judged_from(4.0, scenario(20.0, restless, loads)));
+    assert_goodput(&outcome, 0.95);
+}
+
+#[test]
 fn a_cold_start_that_collapses_the_service_is_recovered_from() {
     let mut service = Service {
         contention: Contention::Share { exponent: 1.2 },

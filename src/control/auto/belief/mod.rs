@@ -28,6 +28,10 @@ const JOSTLING: (f32, f32) = (0.1, 0.4);
 const WANDER: (f32, f32) = (0.0, 0.0016);
 const SLOWDOWN: (f32, f32) = (1.7, 0.85);
 const RECOVERY: (f32, f32) = (-0.7, 0.5);
+/// The same for a mild slowdown, as from a noisy neighbour, and its odds in a round. Among other
+/// proxies that cannot be told from their load, and would let a queue become normal.
+const SAG: (f32, f32) = (0.35, 0.1);
+const SAG_ODDS: f32 = 0.04;
 /// A shape is right to about this share of its rise: in a round, and in the calm, where the number
 /// in flight swings widely.
 const ROUND_MISFIT: f32 = 0.045;
@@ -201,7 +205,7 @@ impl Row {
             let resized = weigh(any_knee);
             let near_level = KNEE_STEP / 4.0 * (-past.abs()).exp();
             let resize_odds = changes.resized * near_level * f32::from(knee <= changes.resized_to);
-            let mut update = |own: Guess, other: Guess| {
+            let mut update = |own: Guess, other: Guess, sag_odds: f32| {
                 let guess = Guess::blend([(own, 1.0), (other, REGROUPING)]);
                 let same = weigh(guess.shifted(WANDER));
                 unchanged += same.chance;
@@ -209,12 +213,13 @@ impl Row {
                     (same, 1.0),
                     (weigh(guess.shifted(SLOWDOWN)), changes.slower),
                     (weigh(guess.shifted(RECOVERY)), changes.faster),
+                    (weigh(guess.shifted(SAG)), sag_odds),
                     (resized, resize_odds),
                 ])
             };
             let source = index.saturating_sub_signed(places).min(KNEES - 1);
             let moved = jostled.get(source).copied().unwrap_or(*shared);
-            (*alone, *shared) = (update(*alone, moved), update(moved, *alone));
+            (*alone, *shared) = (update(*alone, moved, SAG_ODDS), update(moved, *alone, 0.0));
         }
         unchanged
     }
