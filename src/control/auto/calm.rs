@@ -61,7 +61,7 @@ impl Auto {
         if is_slower {
             self.baseline = Baseline::of(&reading);
         }
-        if self.belief.knee(0.9) < CLEAR_KNEE * self.belief.knee(0.1) {
+        if self.belief.vagueness() < CLEAR_KNEE {
             self.baseline.remember_knee(self.belief.knee(0.5));
         }
         let flow = &mut self.flow;

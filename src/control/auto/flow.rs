@@ -13,6 +13,8 @@ const PACE_OUTLIER: f64 = 30.0;
 const NEW_TRAFFIC_ROOM: f64 = 1.4;
 /// A fast service also gets room for this many seconds of arrivals, to ride out a pause.
 const PAUSE_SECONDS: f64 = 0.01;
+/// Traffic has surged when it is this many times the usual.
+pub const SURGE: f64 = 1.3;
 /// A calm limit is never lower, so that a small burst does not wait.
 pub const LEAST_HEADROOM: f64 = 10.0;
 
@@ -79,7 +81,7 @@ impl Flow {
     }
 
     pub fn is_surging(&self) -> bool {
-        self.arriving > 1.3 * self.usual + 3.0 * self.usual.sqrt()
+        self.arriving > surge_from(self.usual)
     }
 
     /// The limit of a calm pool. It follows arrivals at once, so it binds only when requests take
@@ -89,6 +91,11 @@ impl Flow {
         let new = NEW_TRAFFIC_ROOM * self.arriving + 2.0 * self.arriving.sqrt();
         usual.max(new).max(LEAST_HEADROOM)
     }
+}
+
+/// The count at which arrivals are a surge, and not a chance swing around the expected one.
+pub fn surge_from(expected: f64) -> f64 {
+    SURGE * expected + 3.0 * expected.sqrt()
 }
 
 /// Over twice a mean number in flight, and room for its chance swings.

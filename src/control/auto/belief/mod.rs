@@ -141,6 +141,11 @@ impl Belief {
         f64::from(reached.map_or(LOWEST_KNEE, |(_, knee)| knee)).exp()
     }
 
+    /// The factor between the highest and the lowest likely knee.
+    pub fn vagueness(&self) -> f64 {
+        self.knee(0.9) / self.knee(0.1)
+    }
+
     /// Gives the expected worth of a limit. Accounts whose knee is above `needed`, under which
     /// nothing need be shed, count `favour` times.
     pub fn appraiser(&self, needed: f64, favour: f64) -> impl Fn(f64) -> f64 {

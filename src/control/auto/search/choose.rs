@@ -1,5 +1,6 @@
 //! The next limit: the best under the belief, or a bolder step while that is vague.
 
+use super::super::flow::SURGE;
 use super::super::reading::Reading;
 use super::super::{Auto, FEWEST_SLOTS, Phase};
 use super::{NEAR_BASELINE, Outlook, SETTLED_STEP};
@@ -76,7 +77,8 @@ impl Auto {
             search.anchor = limit.ln();
         }
         let is_unchanged = search.rounds == search.rounds_since_change && !search.is_wary.is_set();
-        if is_unchanged && self.baseline.is_firm() && search.demand > 1.3 * self.flow.usual_rate() {
+        if is_unchanged && self.baseline.is_firm() && search.demand > SURGE * self.flow.usual_rate()
+        {
             let fair = 2.0 * self.flow.usual + 0.5;
             limit *= (fair / limit).max(1.0).powf(SURGE_PULL * outlook.sharing);
         }
@@ -114,17 +116,21 @@ impl Auto {
         best.0
     }
 
+    /// Whether the round just weighed was the first after the calm.
+    fn is_onset(&self) -> bool {
+        self.search.rounds == 1 && self.phase() == Phase::Seek
+    }
+
     fn is_vague(&self) -> bool {
         self.search.rounds_since_change <= EXPLORING_ROUNDS
             && self.phase() != Phase::Dip
-            && self.belief.knee(0.9) > VAGUE * self.belief.knee(0.1)
+            && self.belief.vagueness() > VAGUE
     }
 
     /// A queue that grows slowly in the service takes up any rise of the limit, as room would.
     /// Only a cut tells the two apart.
     fn may_be_creeping(&self, reading: &Reading, error: f64) -> bool {
-        self.search.rounds == 1
-            && self.phase() == Phase::Seek
+        self.is_onset()
             && self.baseline.is_outgrown()
             && reading.crowd() >= FEWEST_TO_CHECK
             && self.baseline.excess(reading) > NEAR_BASELINE + 2.0 * error
@@ -133,8 +139,7 @@ impl Auto {
     /// If the service is full, more in flight makes it slower still. Where no client has been seen
     /// to wait even this long, the first experiment is therefore a cut.
     fn is_rise_too_risky(&self, reading: &Reading, error: f64) -> bool {
-        self.search.rounds == 1
-            && self.phase() == Phase::Seek
+        self.is_onset()
             && error < CLEAR_ERROR
             && self.baseline.excess(reading) > ALARMING_RISE
             && reading.latency > self.baseline.longest.ln()

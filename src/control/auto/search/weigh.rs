@@ -1,6 +1,7 @@
 //! Hands a round to the belief, with the odds that the service has changed since the last.
 
 use super::super::belief::{Changes, Evidence, Expectation};
+use super::super::flow::surge_from;
 use super::super::reading::Reading;
 use super::super::{Auto, Phase};
 use crate::control::Tick;
@@ -111,7 +112,7 @@ impl Auto {
 
     fn changes_at_onset(&self, reading: &Reading) -> Changes {
         let expected = self.flow.usual_rate() * reading.seconds;
-        let has_surged = reading.demand * reading.seconds >= 1.3 * expected + 3.0 * expected.sqrt();
+        let has_surged = reading.demand * reading.seconds >= surge_from(expected);
         let (is_firm, has_collapsed) = (self.baseline.is_firm(), self.phase() == Phase::Drain);
         let odds = match (is_firm, has_surged) {
             _ if self.baseline.is_outgrown() => ODDS_IF_UNSURE,
