@@ -75,7 +75,10 @@ impl Backlog {
     /// requests do, and newest first would starve waiters that there will be room for.
     pub fn hopeful(&self, limit: u32) -> Defaults {
         let patient = self.patient(limit);
-        let longest = self.slowest.saturating_mul(4).min(LONGEST_WAIT);
+        let longest = self
+            .slowest
+            .saturating_mul(8)
+            .clamp(self.paces(40, 0), LONGEST_WAIT);
         Defaults {
             timeout: patient.timeout.max(longest.min(self.patience())),
             standing_after: self.paces(5, 500 * MILLISECOND),

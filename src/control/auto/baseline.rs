@@ -4,6 +4,10 @@ use super::reading::Reading;
 
 /// A calm round this far above the baseline may be the start of a queue, and is not learned from.
 const CALM_RISE: f64 = 0.3;
+/// The same for a baseline that is not firm, since the first answers are the quick ones.
+const YOUNG_RISE: f64 = 0.49;
+/// The least weight of a calm round in the demand.
+const DEMAND_WEIGHT: f64 = 0.058;
 /// A calm round this far below it means that the service has become faster.
 const CALM_DROP: f64 = 0.2;
 /// Calm rounds are averaged over this many, so that a queue that grows slowly cannot become normal.
@@ -23,8 +27,8 @@ pub struct Baseline {
     pub samples: f64,
     /// The share of requests that time out or are given up anyway.
     pub lost: f64,
-    /// In seconds, about the longest that a client has waited for an answer.
-    pub longest: f64,
+    /// Arrivals a second. It follows slowly, so that it is still the old figure after a surge.
+    pub demand: f64,
     /// Calm rounds in a row that were too slow to learn from.
     slow_rounds: u32,
     /// For how many more calm rounds the knee of the last search is believed.
@@ -38,7 +42,7 @@ impl Baseline {
             latency: reading.latency,
             samples: reading.samples,
             lost: reading.lost,
-            longest: reading.mean(),
+            demand: reading.demand,
             ..Self::zeroed()
         }
     }
@@ -80,13 +84,16 @@ impl Baseline {
     }
 
     /// Returns the weight that the reading got, unless it was too slow to be calm.
-    pub fn learn_from_calm(&mut self, reading: &Reading, longest: f64) -> Option<f64> {
+    pub fn learn_from_calm(&mut self, reading: &Reading) -> Option<f64> {
         self.knee_rounds = self.knee_rounds.saturating_sub(1);
         let excess = self.excess(reading);
         let error = reading.error().hypot(self.error(reading));
-        if excess >= CALM_RISE + 3.0 * error
-            || (reading.extra_loss > 0.3 && reading.losses() >= 5.0)
-        {
+        let rise = if self.is_firm() {
+            CALM_RISE
+        } else {
+            YOUNG_RISE
+        };
+        if excess >= rise + 3.0 * error || (reading.extra_loss > 0.3 && reading.losses() >= 5.0) {
             self.slow_rounds = self.slow_rounds.saturating_add(1);
             return None;
         }
@@ -98,7 +105,7 @@ impl Baseline {
         let weight = reading.samples / self.samples;
         self.latency += weight * excess.min(2.5 * error);
         self.lost += weight * (reading.lost - self.lost);
-        self.longest = longest;
+        self.demand += weight.max(DEMAND_WEIGHT) * (reading.demand - self.demand);
         Some(weight)
     }
 

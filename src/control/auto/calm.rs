@@ -13,6 +13,8 @@ const ROUND_SECONDS: f64 = 0.25;
 const USUAL_WEIGHT: f64 = 0.3;
 /// The requests that filled the last of the slots make a round, if there are so many.
 const RUSH_SAMPLES: f64 = 12.0;
+/// And if this share is still in flight. Otherwise it began with a chance swing before the change.
+const RUSH_SHARE: f64 = 0.6;
 /// Latency this far from the baseline, and two errors more, is a new one.
 const NEW_BASELINE: f64 = 0.25;
 /// A knee that is known to within this factor is worth remembering.
@@ -49,7 +51,8 @@ impl Auto {
         let mut rush = self.round;
         self.start_search(Phase::Seek, self.limit.min(earned), tick);
         // In a service that has slowed, a new round would wait a whole latency for its first slot.
-        if was_rush && !self.flow.is_surging() && rush.awaited() >= RUSH_SAMPLES {
+        let is_telling = rush.awaited() >= RUSH_SAMPLES.max(RUSH_SHARE * rush.started());
+        if was_rush && !self.flow.is_surging() && is_telling {
             rush.close(tick.now);
             self.round = rush;
         }
@@ -88,7 +91,7 @@ impl Auto {
     }
 
     fn learn(&mut self, reading: Reading) {
-        let Some(weight) = self.baseline.learn_from_calm(&reading, self.flow.longest) else {
+        let Some(weight) = self.baseline.learn_from_calm(&reading) else {
             return;
         };
         let (flow, weight) = (&mut self.flow, weight.max(USUAL_WEIGHT));

@@ -16,10 +16,10 @@ use crate::time::as_seconds;
 const LIMIT: f64 = 1_000.0;
 const ROOM: f64 = 4.0;
 /// A service is overloaded if it ends less than this share of what arrives.
-const KEEPING_UP: f64 = 0.5;
+const KEEPING_UP: f64 = 0.52;
 /// Or if it is too slow for more than this share of its clients.
-const NOTABLE_LOSS: f64 = 0.1;
-const ROUND_SAMPLES: f64 = 10.0;
+const NOTABLE_LOSS: f64 = 0.059;
+const ROUND_SAMPLES: f64 = 13.0;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -96,8 +96,10 @@ impl Auto {
             return self.start_drain(at_work.min(reading.crowd()).max(FEWEST_SLOTS), tick);
         }
         self.baseline = Baseline::of(&reading);
-        flow.usual_latency = reading.mean().max(in_flight / reading.demand.max(1e-3));
-        flow.usual = reading.throughput * reading.mean();
+        // A few widely spread answers can suggest a mean that is longer than the pool's life.
+        let mean = reading.mean().min(age);
+        flow.usual_latency = mean.max(in_flight / reading.demand.max(1e-3));
+        flow.usual = (reading.throughput * mean).min(reading.in_flight.max(in_flight));
         flow.arriving = reading.demand * flow.usual_latency;
         flow.ending = flow.usual;
         self.calm_down(tick);

@@ -12,13 +12,13 @@ use crate::control::Tick;
 /// A service is hung when requests wait and none has ended for this many latencies and seconds.
 const HUNG_AFTER: (f64, f64) = (30.0, 3.0);
 /// The limit's factor in a retreat, and after each round that still has losses.
-const RETREAT: f64 = 0.175;
-const FURTHER_RETREAT: f64 = 0.6;
+const RETREAT: f64 = 0.21;
+const FURTHER_RETREAT: f64 = 0.52;
 /// A retreat goes no lower than this share of the usual traffic, so that the way back is short.
-const DEEPEST_RETREAT: f64 = 0.067;
+const DEEPEST_RETREAT: f64 = 0.064;
 /// Shares of losses over the usual: a collapse, and one that is not over.
-const COLLAPSE: f64 = 0.1;
-const LINGERING: f64 = 0.03;
+const COLLAPSE: f64 = 0.055;
+const LINGERING: f64 = 0.028;
 /// Before any answer, the usual share of clients that leave is unknown.
 const COLD_COLLAPSE: f64 = 0.25;
 const NEARLY_ALL: f64 = 0.9;

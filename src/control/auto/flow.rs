@@ -13,8 +13,9 @@ const PACE_OUTLIER: f64 = 30.0;
 const NEW_TRAFFIC_ROOM: f64 = 1.4;
 /// A fast service also gets room for this many seconds of arrivals, to ride out a pause.
 const PAUSE_SECONDS: f64 = 0.01;
-/// Traffic has surged when it is this many times the usual.
-pub const SURGE: f64 = 1.3;
+/// Traffic has surged when it is this many times the usual, and so many deviations more.
+const SURGE: f64 = 1.3;
+const SURGE_DEVIATIONS: f64 = 2.5;
 /// A calm limit is never lower, so that a small burst does not wait.
 pub const LEAST_HEADROOM: f64 = 10.0;
 
@@ -95,7 +96,7 @@ impl Flow {
 
 /// The count at which arrivals are a surge, and not a chance swing around the expected one.
 pub fn surge_from(expected: f64) -> f64 {
-    SURGE * expected + 3.0 * expected.sqrt()
+    SURGE * expected + SURGE_DEVIATIONS * expected.sqrt()
 }
 
 /// Over twice a mean number in flight, and room for its chance swings.

@@ -2,10 +2,12 @@
 
 use bytemuck::{Pod, Zeroable};
 
-/// The log of the shortest latency told apart, about 0.1 ms. The longest is 14 minutes.
+/// The log of the shortest latency told apart, about 0.1 ms. The longest is 16 minutes.
 const SHORTEST: f64 = -9.0;
-pub const BIN_WIDTH: f64 = 0.25;
-const BINS: usize = 64;
+const BIN_WIDTH: f64 = 0.125;
+const BINS: usize = 128;
+/// Less weight is a rounding error, which must not pass for a sample.
+const ROUNDING: f64 = 1e-3;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -30,15 +32,23 @@ impl Latencies {
 
     /// `count` is above 0, and at most the number recorded.
     pub fn fastest(&self, count: f64) -> Summary {
+        self.fastest_capped(count, f64::MAX)
+    }
+
+    /// The same, with no log counted as more than `cap`.
+    pub fn fastest_capped(&self, count: f64, cap: f64) -> Summary {
         let (mut taken, mut sum, mut squares, mut highest) = (0.0, 0.0, 0.0, SHORTEST);
-        for (bin, &weight) in self.0.iter().enumerate() {
-            let weight = f64::from(weight).min(count - taken);
-            // Less is a rounding error, which must not pass for the highest sample.
-            if weight > 1e-3 {
-                highest = SHORTEST + BIN_WIDTH * bin as f64;
+        for (bin, &whole) in self.0.iter().enumerate() {
+            let weight = f64::from(whole).min(count - taken);
+            if weight > ROUNDING {
+                // A bin is taken as evenly filled. Otherwise latencies that are all alike would
+                // seem to move in steps, and a small rise would read as none or as twice its size.
+                let lowest = SHORTEST + BIN_WIDTH * (bin as f64 - 0.5);
+                highest = lowest + BIN_WIDTH * weight / f64::from(whole);
+                let value = lowest.midpoint(highest).min(cap);
                 taken += weight;
-                sum += weight * highest;
-                squares += weight * highest * highest;
+                sum += weight * value;
+                squares += weight * value * value;
             }
         }
         let mean = sum / taken;
@@ -46,6 +56,25 @@ impl Latencies {
             mean,
             deviation: (squares / taken - mean * mean).max(0.0).sqrt(),
             highest,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_rise_of_latencies_that_are_nearly_alike_reads_as_its_size() {
+        let median = |seconds: f64| {
+            let mut latencies = Latencies::zeroed();
+            (-50..=50).for_each(|step| latencies.record(seconds * (f64::from(step) / 500.0).exp()));
+            latencies.fastest(50.5).highest
+        };
+        for milliseconds in 100..130 {
+            let seconds = f64::from(milliseconds) / 1e3;
+            let rise = median(1.1 * seconds) - median(seconds);
+            assert!((0.08..0.11).contains(&rise), "{rise} from {seconds}");
         }
     }
 }

@@ -8,8 +8,8 @@
 //! | Phase | The limit | Module |
 //! |---|---|---|
 //! | cold, calm | stands clear of the traffic, and the [`Baseline`] is learned | `cold`, `calm` |
-//! | seek | is the best one under the belief | `search` |
-//! | dip, lift | goes under and over that now and then, to keep the belief true | `search::dip` |
+//! | seek | takes large steps toward the best one under the belief | `search` |
+//! | sway | stays near that, and goes over and under it by the wall clock | `search::sway` |
 //! | drain | is far under the knee, until a collapsed service has caught up | `drain` |
 //!
 //! Limits and latencies are compared as natural logarithms, so 0.1 is about 10% of either. The
@@ -42,15 +42,15 @@ use flag::Flag;
 use flow::Flow;
 use parked::Parked;
 use reading::{Reading, Spread};
-use round::{Round, Size};
-use search::Search;
+use round::Round;
+use search::{Search, Sway};
 
 /// When requests wait and none has ended for this many latencies and seconds, scouts are sent.
 const SCOUT_AFTER: (f64, f64) = (6.0, 0.1);
 const SCOUTS: f64 = 3.0;
 /// A share of losses above this never becomes usual.
 const MOST_USUAL_LOSS: f64 = 0.55;
-/// With one slot a service idles between requests, so only a dip or a drain goes under this.
+/// With one slot a service idles between requests, so only a sway or a drain goes under this.
 const FEWEST_SLOTS: f64 = 2.0;
 /// A pool that was not stepped for this long was idle, so its overload is over.
 const IDLE_AFTER: Micros = 2 * SECOND;
@@ -64,8 +64,7 @@ enum Phase {
     Cold,
     Calm,
     Seek,
-    Dip,
-    Lift,
+    Sway,
     Drain,
 }
 
@@ -78,7 +77,7 @@ pub(super) struct Auto {
     /// A calm round began when the pool was halfway from its usual traffic to its limit.
     is_rush: Flag,
     has_scouted: Flag,
-    /// Without the parked requests. The gate gets it rounded up.
+    /// Without the parked requests or a sway's swing. The gate gets it rounded up.
     limit: f64,
     round: Round,
     /// What the round before found.
@@ -90,6 +89,7 @@ pub(super) struct Auto {
     cold: Cold,
     drain: Drain,
     search: Search,
+    sway: Sway,
     /// Last, so that it can be left out of the record while it is not in use.
     belief: Belief,
 }
@@ -130,16 +130,18 @@ impl Auto {
         self.flow.pass(tick);
         self.round.usual_loss = self.baseline.lost.min(MOST_USUAL_LOSS);
         self.round.pass(tick);
-        self.round.close_at(self.round_size(), tick.now);
-        let reading = self.round.reading(tick.now);
-        let reading = reading.map(|reading| self.spread.pool(reading));
+        let reading = self.reading(tick).map(|reading| self.spread.pool(reading));
         self.decide(reading, bounds, tick);
         self.limit = bounds.confine(self.limit);
         if tick.is_binding && self.limit >= bounds.max.into() {
             self.is_full = true.into();
         }
-        let margin = f64::from(self.phase() != Phase::Dip) * self.parked.margin(self.limit);
-        let limit = (self.limit + margin).ceil().max(self.room_for_scouts(tick));
+        let limit = match self.phase() {
+            Phase::Sway => self.sway.slots(tick),
+            _ => self.limit,
+        };
+        let limit = (limit + self.parked.margin(limit)).ceil();
+        let limit = limit.max(self.room_for_scouts(tick));
         bounds.confine(limit + f64::from(parked)) as u32
     }
 
@@ -149,10 +151,7 @@ impl Auto {
 
     /// How many bytes at its end need not be kept.
     pub fn unused_bytes(&self) -> usize {
-        match self.phase() {
-            Phase::Cold | Phase::Calm | Phase::Drain => size_of::<Belief>(),
-            Phase::Seek | Phase::Dip | Phase::Lift => 0,
-        }
+        usize::from(!self.is_searching()) * size_of::<Belief>()
     }
 
     fn decide(&mut self, reading: Option<Reading>, bounds: Bounds, tick: &Tick) {
@@ -163,7 +162,7 @@ impl Auto {
         if self.must_retreat(tick) {
             return self.retreat(tick);
         }
-        if phase == Phase::Seek && self.flow.is_trickle() && self.is_silent_for(SCOUT_AFTER) {
+        if self.is_searching() && self.flow.is_trickle() && self.is_silent_for(SCOUT_AFTER) {
             return self.start_cold(tick);
         }
         let has_only_upgrades = self.round.upgrades > 2.0 * self.limit && !self.round.has_answers();
@@ -171,16 +170,17 @@ impl Auto {
             // They tell nothing of the service, so nothing speaks for keeping them waiting.
             return self.start_search(Phase::Seek, 2.0 * self.limit, tick);
         }
-        if self.round.is_void(tick.now, self.mean_latency()) {
+        if phase != Phase::Sway && self.round.is_void(tick.now, self.mean_latency()) {
             self.round = Round::new(tick);
         }
         match (phase, reading) {
             (Phase::Cold, _) => self.cold(reading, tick),
             (Phase::Calm, _) => self.calm(reading, bounds, tick),
             (Phase::Drain, Some(reading)) => self.drain(reading, tick),
-            (_, Some(reading)) => self.seek(reading, tick),
-            (Phase::Seek, None) => self.dip_if_due(tick),
-            (_, None) => {}
+            (Phase::Drain, None) => {}
+            (Phase::Seek, Some(reading)) => self.seek(reading, tick),
+            (Phase::Seek, None) => self.cut_if_stalled(tick),
+            (Phase::Sway, _) => self.sway(reading, tick),
         }
     }
 
@@ -195,20 +195,24 @@ impl Auto {
         f64::from(tick.in_flight) + SCOUTS
     }
 
-    fn round_size(&self) -> Size {
-        match self.phase() {
+    /// What the round found, if it is over.
+    fn reading(&mut self, tick: &Tick) -> Option<Reading> {
+        let reach = self.spread.reach();
+        let size = match self.phase() {
             Phase::Cold => self.cold_round(),
             Phase::Calm => self.calm_round(),
-            Phase::Seek | Phase::Lift | Phase::Drain => self.search_round(),
-            Phase::Dip => self.dip_round(),
-        }
+            Phase::Seek | Phase::Drain => self.search_round(),
+            Phase::Sway => return self.sway.reading(&mut self.round, tick.now, reach),
+        };
+        self.round.close_at(size, tick.now);
+        self.round.reading(tick.now, reach)
     }
 
     /// Starts a round.
     fn enter(&mut self, phase: Phase, limit: f64, tick: &Tick) {
         self.phase = phase.into_integer();
         self.limit = match phase {
-            Phase::Dip | Phase::Drain => limit,
+            Phase::Sway | Phase::Drain => limit,
             _ => limit.max(FEWEST_SLOTS),
         };
         self.round = Round::new(tick);
@@ -216,6 +220,10 @@ impl Auto {
 
     fn phase(&self) -> Phase {
         Phase::from_integer(self.phase).unwrap_or(Phase::Cold)
+    }
+
+    fn is_searching(&self) -> bool {
+        matches!(self.phase(), Phase::Seek | Phase::Sway)
     }
 
     /// In seconds. Of two estimates it is the slower, since either may be out of date.

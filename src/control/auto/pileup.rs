@@ -11,11 +11,12 @@ use crate::control::{Sample, Tick};
 use crate::time::as_seconds;
 
 /// A span lasts this share of the pool's age, and for so many answers, had or expected.
-const SPAN: (f64, f64) = (0.25, 14.0);
+const SPAN: (f64, f64) = (0.24, 15.0);
 /// The share of the first span's answers that are compared. The rest were cut short by its end.
-const QUICKEST: f64 = 0.6;
-/// Their latency has risen if it is this much higher, and a deviation more.
-const RISE: f64 = 0.45;
+const QUICKEST: f64 = 0.65;
+/// Their latency has risen if it is this much higher, and so many deviations more.
+const RISE: f64 = 0.41;
+const DEVIATIONS: f64 = 1.8;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -65,7 +66,7 @@ impl Pileup {
         }
         let has_risen = || {
             let quickest = span.latencies.fastest(expected.min(span.answered));
-            quickest.highest > self.quickest + RISE + quickest.deviation
+            quickest.highest > self.quickest + RISE + DEVIATIONS * quickest.deviation
         };
         let has_dried_up = span.answered < QUICKEST * expected;
         let is_behind = span.answered < 0.8 * span.arrived;

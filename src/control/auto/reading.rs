@@ -1,11 +1,16 @@
 use bytemuck::{Pod, Zeroable};
 
 /// The spread is a mean over about this many samples.
-const SPREAD_SAMPLES: f64 = 30.0;
+const SPREAD_SAMPLES: f64 = 60.0;
+const NARROWEST: f64 = 0.05;
+/// The log of a measured deviation falls short by this much, over the number of samples.
+const LOG_BIAS: f64 = 0.7;
+/// The least reach, and what each deviation adds.
+const REACH: (f64, f64) = (0.13, 0.83);
 /// Few samples tend to hide the tail, so this much variance is added, over their number.
-const UNSEEN_VARIANCE: f64 = 1.2;
+const UNSEEN_VARIANCE: f64 = 1.64;
 /// The limit was binding for less than this share of a round whose demand was met.
-const RARELY_BINDING: f64 = 0.25;
+const RARELY_BINDING: f64 = 0.27;
 
 /// What a round found.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -69,20 +74,27 @@ impl Reading {
     }
 }
 
-/// The spread of latencies over recent rounds. A small round's own can be far too narrow.
+/// The spread of latencies over recent rounds. A small round's own can be far too narrow, or far
+/// too wide if it happens to have a few slow requests, so the mean is of their logs.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Spread {
-    variance: f64,
+    log: f64,
     samples: f64,
 }
 
 impl Spread {
     /// Takes in a round's own spread, and gives it the pooled one.
     pub fn pool(&mut self, reading: Reading) -> Reading {
+        let log = reading.spread.max(NARROWEST).ln() + LOG_BIAS / reading.samples;
         self.samples = self.samples.min(SPREAD_SAMPLES) + reading.samples;
-        self.variance += (reading.spread.powi(2) - self.variance) * reading.samples / self.samples;
-        let spread = (self.variance + UNSEEN_VARIANCE / self.samples).sqrt();
+        self.log += (log - self.log) * reading.samples / self.samples;
+        let spread = ((2.0 * self.log).exp() + UNSEEN_VARIANCE / self.samples).sqrt();
         Reading { spread, ..reading }
+    }
+
+    /// How far over the median a latency can be, and still be of the ordinary kind.
+    pub fn reach(&self) -> f64 {
+        REACH.0 + REACH.1 * self.log.exp()
     }
 }

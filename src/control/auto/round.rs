@@ -6,23 +6,28 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::latencies::{BIN_WIDTH, Latencies};
+use super::latencies::Latencies;
 use super::reading::Reading;
 use crate::control::{Ending, Sample, Tick};
 use crate::time::{MILLISECOND, Micros, as_seconds};
 
-/// The share of a round's requests that it waits for. Its latency is the mean log of the slower
-/// half of these: the tail is noise, and the quickest may be requests that do no real work.
+/// A round's latency is the mean log between these shares of its requests. The quickest may do no
+/// real work, and the tail is noise that is not worth waiting for.
+const QUICKEST: f64 = 0.25;
 const AWAITED: f64 = 0.8;
+/// It is known well enough when those in flight are this near to the slowest that count.
+const SETTLED_WITHIN: f64 = 0.31;
+/// With a smaller share of its requests ended, a round lags.
+const LAGGING: f64 = 0.66;
 /// Leaving out the tail shrinks a normal distribution's deviation by this factor.
 const TAIL_CORRECTION: f64 = 1.35;
-/// What is still in flight at 12 times the latency of the rest, and a deviation more, is slow by nature.
+/// What is still in flight at 12 times the latency of the rest, and two deviations more, is slow by nature.
 const BY_NATURE: f64 = 2.5;
 /// A request that was given up would have taken longer. It counts as this many times its age.
 const LOST_AGE_FACTOR: f64 = 2.0;
 /// Losses hide in the tail, and leave work behind in the service. Each 1% of them adds this many
 /// percent to the latency, up to a factor of e.
-const LOSS_PENALTY: f64 = 4.0;
+const LOSS_PENALTY: f64 = 2.5;
 /// The fewest requests that say anything.
 const FEWEST_SAMPLES: f64 = 3.0;
 const TELLING_LOSSES: f64 = 5.0;
@@ -31,7 +36,7 @@ const FUTILE_LOSSES: f64 = 12.0;
 const FAILING_RATIO: f64 = 32.0;
 /// Other workers report up to a tick late.
 const REPORT_DELAY: Micros = 20 * MILLISECOND;
-/// A pool in use is stepped more often, so any more of a gap was idle time.
+/// A pool in use is stepped more often, so a longer gap was idle time.
 const LONGEST_STEP: Micros = 400 * MILLISECOND;
 
 /// A round takes in requests until it has `enough`, or `least` and has been open for `seconds`.
@@ -93,6 +98,11 @@ impl Round {
         round
     }
 
+    /// Leaves out the requests that start so soon after it began.
+    pub fn skip(&mut self, span: Micros) {
+        self.since = self.since.saturating_add(span);
+    }
+
     pub fn start(&mut self, at: Micros) {
         if self.includes(at) {
             if self.started == 0.0 {
@@ -124,10 +134,8 @@ impl Round {
     }
 
     pub fn pass(&mut self, tick: &Tick) {
-        let (seconds, in_flight) = (
-            as_seconds(tick.elapsed.min(LONGEST_STEP)),
-            f64::from(tick.in_flight),
-        );
+        let seconds = f64::from(tick.elapsed <= LONGEST_STEP) * as_seconds(tick.elapsed);
+        let in_flight = f64::from(tick.in_flight);
         let traffic = &mut self.traffic;
         traffic.seconds += seconds;
         traffic.binding_seconds += seconds * f64::from(tick.is_binding);
@@ -174,6 +182,19 @@ impl Round {
         self.ended >= AWAITED * self.started
     }
 
+    pub fn is_lagging(&self) -> bool {
+        self.ended < LAGGING * self.started
+    }
+
+    /// Whether it lags because of requests that have taken longer than this log of seconds.
+    pub fn is_slower_than(&self, latency: f64, now: Micros) -> bool {
+        self.until != 0 && self.is_lagging() && self.youngest(now) > latency
+    }
+
+    pub fn started(&self) -> f64 {
+        self.started
+    }
+
     /// How many of its requests are in flight.
     pub fn awaited(&self) -> f64 {
         self.started - self.ended
@@ -211,29 +232,49 @@ impl Round {
         self.until != 0 && self.ended < FEWEST_SAMPLES && (self.awaited() <= 0.0 || is_overdue)
     }
 
-    pub fn reading(&self, now: Micros) -> Option<Reading> {
+    /// Once it is known how slow most of its requests are. `reach` is from the pooled spread.
+    pub fn reading(&self, now: Micros, reach: f64) -> Option<Reading> {
         let is_closed = self.until != 0 && now >= self.until.saturating_add(REPORT_DELAY);
-        if !is_closed || self.ended < FEWEST_SAMPLES || self.traffic.seconds <= 0.0 {
+        if !is_closed || !self.has_samples() {
             return None;
         }
         let has_most = self.has_most();
-        let count = AWAITED
-            * if has_most {
-                self.started.max(self.ended)
-            } else {
-                self.ended
-            };
-        let awaited = self.latencies.fastest(count);
-        let latency = 2.0 * awaited.mean - self.latencies.fastest(count / 2.0).mean;
+        let count = self.ended.max(f64::from(has_most) * self.started);
+        let awaited = self.latencies.fastest(AWAITED * count);
         // None that is still in flight can turn out to be among the quick ones.
-        let is_settled = has_most && self.youngest(now) >= awaited.highest - BIN_WIDTH;
-        let spread = TAIL_CORRECTION * awaited.deviation;
-        let is_rest_slow = self.youngest(now) > latency + BY_NATURE + spread;
-        (self.awaited() <= 0.0 || is_settled || is_rest_slow)
-            .then(|| self.summarise(latency, spread))
+        let is_settled = has_most && self.youngest(now) >= awaited.highest - SETTLED_WITHIN;
+        let slow = awaited.mean + 2.0 * awaited.deviation + BY_NATURE;
+        (self.awaited() <= 0.0 || is_settled || self.youngest(now) > slow)
+            .then(|| self.summarise(count, reach))
     }
 
-    fn summarise(&self, latency: f64, spread: f64) -> Reading {
+    /// For a round that cannot wait. What is still in flight counts as slower than the rest.
+    pub fn reading_so_far(&self, reach: f64) -> Option<Reading> {
+        (self.has_samples() && !self.is_lagging())
+            .then(|| self.summarise(self.started.max(self.ended), reach))
+    }
+
+    fn has_samples(&self) -> bool {
+        self.ended >= FEWEST_SAMPLES && self.traffic.seconds > 0.0
+    }
+
+    /// The typical log latency of `count` requests, and their spread.
+    fn latency(&self, count: f64, reach: f64) -> (f64, f64) {
+        let known = (AWAITED * count).min(self.ended);
+        let all = self.latencies.fastest(known);
+        // By chance a small round has too many of the rare, slow kind to leave out with the tail.
+        let cap = self.latencies.fastest(0.6 * known).highest + reach;
+        let sum_to = |share: f64| {
+            let ended = (share * count).min(known);
+            let unended = share * count - ended;
+            ended * self.latencies.fastest_capped(ended, cap).mean + unended * all.highest.min(cap)
+        };
+        let latency = (sum_to(AWAITED) - sum_to(QUICKEST)) / ((AWAITED - QUICKEST) * count);
+        (latency, TAIL_CORRECTION * all.deviation)
+    }
+
+    fn summarise(&self, count: f64, reach: f64) -> Reading {
+        let (latency, spread) = self.latency(count, reach);
         let traffic = &self.traffic;
         let extra_loss = self.unusual(traffic.lost, traffic.ended) / traffic.ended;
         Reading {

@@ -1,72 +1,98 @@
 //! The ways in which a service slows down as it is given more at once.
 //!
-//! `past` is the log of the number in flight over the knee, which is where throughput peaks or
-//! levels off. Results are logs of factors on the idle latency.
+//! `level` is the log of the number in flight, and `knee` that of the number at which throughput
+//! peaks or levels off. Results are logs of factors on the idle latency.
 
 #[derive(Clone, Copy, Debug)]
 pub enum Shape {
-    /// Requests past the knee wait for a worker, and throughput stays.
-    Queueing,
-    /// The same with uneven work, where a wait shows more in the typical, short request.
-    QueueingUnevenly,
+    /// Requests past the knee wait for a worker, and throughput stays. A wait shows the more in the
+    /// typical request, the smaller a share of the mean its own work is.
+    Queueing { typical_share: f32 },
     /// Past the knee they get in each other's way, and throughput falls.
-    Thrashing,
+    Thrashing { exponent: f32 },
     /// Each request slows all the others from the start, as in the universal scalability law.
     Contended,
     /// The knee is blurred, as with several hosts that fill up one by one.
     Rounded,
 }
 
-/// Each with its chance before anything has been seen.
-pub const SHAPES: [(Shape, f32); 5] = [
-    (Shape::Queueing, 0.3),
-    (Shape::QueueingUnevenly, 0.15),
-    (Shape::Thrashing, 0.2),
-    (Shape::Contended, 0.25),
-    (Shape::Rounded, 0.1),
-];
-
-/// The typical latency of uneven work, over its mean.
-const TYPICAL_SHARE: f32 = 0.35;
-const THRASHING_EXPONENT: f32 = 1.3;
+pub const SHAPE_COUNT: usize = 5;
+/// The chances of the shapes before anything has been seen.
+const CHANCES: [f32; SHAPE_COUNT] = [0.42, 0.16, 0.15, 0.2, 0.05];
+const THRASHING_EXPONENTS: (f32, f32) = (1.14, 1.38);
+/// The drag at a contended service's knee that comes from work which only one can do at a time.
+const SERIAL_DRAG: f32 = 0.43;
+/// A request does not slow itself, which matters in a small service. It is under 1, since the
+/// knee may be a share of a larger one.
+const OWN_PART: f32 = 0.46;
 const ROUNDED_SHARPNESS: f32 = 4.0;
-/// 10% more latency is worth 1% more throughput.
-const LATENCY_PRICE: f32 = 0.1;
-/// What a proxy among others loses for being over, and under, its share. The others fill what it
-/// leaves, but nobody makes up for what it adds.
-const SHARING_PRICES: (f32, f32) = (1.4, 0.65);
+/// What more latency costs, as throughput. A contended service's peak needs no such price.
+const LATENCY_PRICE: f32 = 0.11;
+/// What a proxy among others loses for being over, and under, its share. Their errors average
+/// out, so it needs less of a margin than it would alone.
+const SHARING_PRICES: (f32, f32) = (0.55, 1.22);
+/// Where it is best off past the knee: a sharp one, a contended one, and a rounded one.
+const SHARING_IDEALS: (f32, f32, f32) = (0.11, -0.21, 0.4);
+/// The price of a miss at a contended service's peak, and the variance within which that is flat.
+const FLAT_PEAK: (f32, f32) = (0.59, 0.1);
 
 impl Shape {
+    /// Each with its chance before anything has been seen.
+    pub fn all(typical_share: f32) -> impl Iterator<Item = (Self, f32)> {
+        let thrashing = |exponent| Self::Thrashing { exponent };
+        let shapes = [
+            Self::Queueing { typical_share },
+            thrashing(THRASHING_EXPONENTS.0),
+            thrashing(THRASHING_EXPONENTS.1),
+            Self::Contended,
+            Self::Rounded,
+        ];
+        shapes.into_iter().zip(CHANCES)
+    }
+
     /// The rise of the typical latency, which is what a round measures.
-    pub fn rise(self, past: f32) -> f32 {
+    pub fn rise(self, level: f32, knee: f32) -> f32 {
         match self {
-            Self::QueueingUnevenly if past > 0.0 => (past.exp_m1() / TYPICAL_SHARE).ln_1p(),
-            _ => self.mean_rise(past),
+            Self::Queueing { typical_share } if level > knee => {
+                ((level - knee).exp_m1() / typical_share).ln_1p()
+            }
+            _ => self.mean_rise(level, knee),
         }
     }
 
-    /// The log of throughput, by Little's law, less the price of latency.
-    pub fn worth_alone(self, past: f32) -> f32 {
-        past - (1.0 + LATENCY_PRICE) * self.mean_rise(past)
+    /// The log of throughput over that at the knee, by Little's law.
+    pub fn utilisation(self, level: f32, knee: f32) -> f32 {
+        level - knee - self.mean_rise(level, knee) + self.mean_rise(knee, knee)
     }
 
-    pub fn worth_sharing(self, past: f32) -> f32 {
-        let ideal = match self {
-            Self::Contended => -0.15,
-            Self::Rounded => 0.4,
-            _ => 0.08,
+    /// The log of throughput, less the price of latency.
+    pub fn worth_alone(self, level: f32, knee: f32) -> f32 {
+        let price = f32::from(!matches!(self, Self::Contended)) * LATENCY_PRICE;
+        level - (1.0 + price) * self.mean_rise(level, knee)
+    }
+
+    pub fn worth_sharing(self, level: f32, knee: f32) -> f32 {
+        let (sharp, contended, rounded) = SHARING_IDEALS;
+        let over = match self {
+            Self::Contended => {
+                let (price, flat) = FLAT_PEAK;
+                return -price * ((level - knee - contended).powi(2) + flat).sqrt();
+            }
+            Self::Rounded => level - knee - rounded,
+            _ => level - knee - sharp,
         };
-        let (over, under) = SHARING_PRICES;
-        (over * (ideal - past)).min(under * (past - ideal))
+        (-SHARING_PRICES.0 * over).min(SHARING_PRICES.1 * over)
     }
 
-    fn mean_rise(self, past: f32) -> f32 {
+    fn mean_rise(self, level: f32, knee: f32) -> f32 {
+        let past = level - knee;
         match self {
-            Self::Queueing | Self::QueueingUnevenly => past.max(0.0),
-            Self::Thrashing => THRASHING_EXPONENT * past.max(0.0),
+            Self::Queueing { .. } => past.max(0.0),
+            Self::Thrashing { exponent } => exponent * past.max(0.0),
             Self::Contended => {
                 let load = past.exp();
-                (load * (0.5 + load)).ln_1p()
+                let others = (load - OWN_PART * (-knee).exp()).max(0.0);
+                (others * (SERIAL_DRAG + load)).ln_1p()
             }
             Self::Rounded => (ROUNDED_SHARPNESS * past).exp().ln_1p() / ROUNDED_SHARPNESS,
         }

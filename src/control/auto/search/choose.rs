@@ -1,147 +1,146 @@
-//! The next limit: the best under the belief, or a bolder step while that is vague.
+//! The next limit: toward the best under the belief, in a large step or a small one.
 
-use super::super::flow::SURGE;
 use super::super::reading::Reading;
-use super::super::{Auto, FEWEST_SLOTS, Phase};
-use super::{NEAR_BASELINE, Outlook, SETTLED_STEP};
+use super::super::{Auto, FEWEST_SLOTS};
+use super::Outlook;
 
-/// The most that a round raises the limit by: with care, and when there is surely room.
-const CAREFUL_RISE: f64 = 1.66;
-const BOLD_RISE: f64 = 3.0;
-const SURE_OF_ROOM: f64 = 0.7;
-/// The lowest factor of a cut: when the service may be healthy, and otherwise.
-const DEEPEST_CUTS: (f64, f64) = (0.55, 0.4);
-/// In its first rounds, a search that knows the knee no better than to this factor moves by at
-/// least these, since a small step would show nothing.
-const VAGUE: f64 = 5.0;
-const EXPLORING_ROUNDS: u32 = 4;
-const EXPLORING_STEPS: (f64, f64) = (1.5, 0.72);
-/// Latency this far above the baseline may be near the clients' deadline.
-const ALARMING_RISE: f64 = 1.25;
-/// The factor of a cut that checks for a creeping queue, and the fewest in flight that are worth it.
-const CHECKING_CUT: f64 = 0.6;
-const FEWEST_TO_CHECK: f64 = 14.0;
-/// A cut tells nothing after a round with more error.
-const CLEAR_ERROR: f64 = 0.2;
-/// The pull back to where the limit has been, and how fast that place follows.
-const ANCHOR_PULL: f64 = 0.35;
-const ANCHOR_WEIGHT: f64 = 0.02;
-/// The pull up to twice what it had in the calm, when only the traffic has changed.
-const SURGE_PULL: f64 = 0.8;
+/// The most that a leap raises the limit by: with care, and at this chance of room.
+const CAREFUL_RISE: f64 = 1.43;
+const BOLD_RISE: f64 = 2.3;
+const SURE_OF_ROOM: f64 = 0.57;
+/// After a collapse it is bold only with a smaller error, or under this share of the usual traffic.
+const SAFE_AFTER_LOSS: (f64, f64) = (0.07, 0.74);
+/// With this chance that the knee is above every level tried, a climb goes on from so many times
+/// the highest.
+const RESUMED_CLIMB: (f64, f64) = (0.51, 2.4);
+/// The lowest factor of a leap.
+const DEEPEST_CUT: f64 = 0.39;
+/// Only more in flight can show that a slow service is healthy. So from this favoured chance of it,
+/// a leap is a rise, by up to this factor.
+const HOPE: (f64, f64) = (0.56, 1.95);
+/// A knee that has this chance of being under this share of the limit is looked for.
+const SOUNDING_CHANCE: f32 = 0.3;
+const SOUNDING_DEPTH: f64 = 0.45;
+/// But only under this chance of a healthy service, and in the first rounds.
+const SURELY_UNHEALTHY: f64 = 0.02;
+const SOUNDING_ROUNDS: u32 = 3;
+/// Demand needs at most this many times the limit, with this chance of a healthy service.
+const NEARLY_SERVED: (f64, f64) = (1.38, 0.03);
+/// A latency this far over the lowest starts to restrain a rise, and so much further would stop it.
+const RESTRAINT_FROM: f64 = 0.2;
+const RESTRAINT_RANGE: f64 = 0.38;
+const LEAST_LICENCE: f64 = 0.15;
+
+/// The share of the way to the best limit that a nudge goes.
+const GAIN_ALONE: f64 = 0.8;
+const GAIN_SHARED: f64 = 0.51;
+/// The most that a nudge raises the log of the limit by, and what certain room adds to that.
+const NUDGE_UP: f64 = 0.12;
+const NUDGE_INTO_ROOM: f64 = 0.5;
+/// That part falls with this power of the chance of room.
+const ROOM_POWER: f64 = 6.8;
+const NUDGE_DOWN: f64 = 0.57;
+/// From this chance of a healthy service, a nudge is a rise by so many times the chance.
+const NUDGE_HOPE: (f64, f64) = (0.4, 0.48);
+/// A proxy that serves less than this share of its demand takes more from the others, with this pull.
+const STARVED: (f64, f64) = (0.25, 0.12);
 
 impl Auto {
-    pub(super) fn choose(&mut self, reading: &Reading, error: f64, outlook: Outlook) -> f64 {
-        let from = self.search.held;
-        let may_be_healthy = outlook.may_be_healthy();
-        let least = from
-            * if may_be_healthy {
-                DEEPEST_CUTS.0
-            } else {
-                DEEPEST_CUTS.1
-            };
-        let mut limit = self.best_between(least, self.most(error, outlook), outlook);
-        let is_exploring = !reading.met_demand() && self.is_vague();
-        let is_checking = self.may_be_creeping(reading, error);
-        if is_checking {
-            limit = CHECKING_CUT * reading.crowd();
-        } else if reading.met_demand() {
-            // All are being served, so there is no hurry to cut, and in doubt no reason.
-            limit = limit.max(if may_be_healthy { from } else { 0.9 * from });
-        } else if self.is_rise_too_risky(reading, error) {
-            limit = limit.min(0.45 * from);
-        } else if is_exploring {
-            let (median, (up, down)) = (self.belief.knee(0.45), EXPLORING_STEPS);
-            limit = if limit > 1.05 * from || median > from || from <= FEWEST_SLOTS {
-                limit.max(up * from).ceil()
-            } else {
-                median.min(down * from).max(least)
-            };
+    /// While seeking.
+    pub(super) fn leap(&self, reading: &Reading, outlook: Outlook) -> f64 {
+        let (search, from) = (&self.search, self.search.held);
+        if search.rounds == 1 && search.onset.has_cut.is_set() {
+            return self.limit;
         }
-        let is_small_step = limit <= (SETTLED_STEP * from).max(from + 1.0);
-        let is_settled = !is_checking && (reading.met_demand() || (is_small_step && !is_exploring));
-
-        let limit = self.keep_share(limit, is_settled, outlook);
-        self.search.is_settled = is_settled.into();
-        self.search.held = limit.round().max(FEWEST_SLOTS);
-        self.search.held
-    }
-
-    /// A proxy that expects a lower latency than its neighbours would give way to them until it
-    /// had nothing.
-    fn keep_share(&mut self, mut limit: f64, is_settled: bool, outlook: Outlook) -> f64 {
-        let search = &mut self.search;
-        if is_settled && search.anchor > 0.0 && outlook.room < 0.5 {
-            search.anchor += ANCHOR_WEIGHT * (limit.ln() - search.anchor);
-            limit *= (ANCHOR_PULL * outlook.sharing * (search.anchor - limit.ln())).exp();
+        let most = self.highest_leap(reading, outlook);
+        let best = self.best_between(DEEPEST_CUT * from, most, outlook);
+        let hope = (outlook.healthy * outlook.favour).min(1.0);
+        let limit = if hope > HOPE.0 && !reading.met_demand() {
+            best.max(from * HOPE.1.powf(hope.sqrt()))
+        } else if reading.met_demand() || self.is_nearly_served(outlook) {
+            best.max(from)
         } else {
-            search.anchor = limit.ln();
-        }
-        let is_unchanged = search.rounds == search.rounds_since_change && !search.is_wary.is_set();
-        if is_unchanged && self.baseline.is_firm() && search.demand > SURGE * self.flow.usual_rate()
-        {
-            let fair = 2.0 * self.flow.usual + 0.5;
-            limit *= (fair / limit).max(1.0).powf(SURGE_PULL * outlook.sharing);
-        }
-        limit
+            self.sounding(outlook).map_or(best, |depth| best.min(depth))
+        };
+        let restrained = from * (limit / from).powf(self.licence(reading));
+        limit.min(restrained.max(from)).round().max(FEWEST_SLOTS)
     }
 
-    fn most(&self, error: f64, outlook: Outlook) -> f64 {
-        let (held, highest) = (self.search.held, self.search.highest);
-        let is_safe = !self.search.is_wary.is_set() || error < 0.15 || held < 0.3 * self.flow.usual;
+    /// While swaying. Gives the log of the factor on the held limit.
+    pub(super) fn nudge(&self, reading: &Reading, outlook: Outlook) -> f64 {
+        let (from, sharing) = (self.search.held, outlook.sharing);
+        let unfavoured = Outlook {
+            favour: 1.0,
+            ..outlook
+        };
+        let way = (self.best_between(from / 3.0, 3.0 * from, unfavoured) / from).ln();
+        let gain = GAIN_ALONE + sharing * (GAIN_SHARED - GAIN_ALONE);
+        let licence = self.licence(reading);
+        let most = licence * (NUDGE_UP + NUDGE_INTO_ROOM * outlook.room.powf(ROOM_POWER));
+        let step = (gain * way).max(-NUDGE_DOWN).min(most);
+        let want = (STARVED.0 * self.search.needed() / from)
+            .ln()
+            .clamp(0.0, 1.0);
+        let step = step + sharing * STARVED.1 * want;
+        if outlook.healthy > NUDGE_HOPE.0 && reading.binding > 0.9 {
+            step.max(NUDGE_HOPE.1 * outlook.healthy * licence)
+        } else if self.is_nearly_served(outlook) {
+            step.max(0.0)
+        } else {
+            step
+        }
+    }
+
+    /// A service that slowed and one that shrank look alike until the limit is under both knees.
+    /// The best limit would stay at the higher, so while the lower is likely, an early leap tries it.
+    fn sounding(&self, outlook: Outlook) -> Option<f64> {
+        let (low, held) = (self.belief.knee(SOUNDING_CHANCE), self.search.held);
+        let is_due =
+            self.search.seek_rounds <= SOUNDING_ROUNDS && outlook.healthy < SURELY_UNHEALTHY;
+        (is_due && low < SOUNDING_DEPTH * held).then(|| low.max(DEEPEST_CUT * held))
+    }
+
+    /// If it may be healthy and little is held back, there is no hurry to cut.
+    fn is_nearly_served(&self, outlook: Outlook) -> bool {
+        self.search.needed() < NEARLY_SERVED.0 * self.search.held
+            && outlook.healthy > NEARLY_SERVED.1
+    }
+
+    fn highest_leap(&self, reading: &Reading, outlook: Outlook) -> f64 {
+        let (search, (error, share)) = (&self.search, SAFE_AFTER_LOSS);
+        let is_safe = !search.is_wary.is_set()
+            || reading.error() < error
+            || search.held < share * self.flow.usual;
         let is_bold = is_safe && outlook.room > SURE_OF_ROOM;
-        let most = held * if is_bold { BOLD_RISE } else { CAREFUL_RISE };
-        // After a cut that changed nothing, the climb goes on from where it was.
-        if self.belief.chance_of_knee_above(highest) > 0.6 {
-            most.max(2.5 * highest)
+        let most = 1.0 + search.held * if is_bold { BOLD_RISE } else { CAREFUL_RISE };
+        let (chance, factor) = RESUMED_CLIMB;
+        if !search.is_wary.is_set() && self.belief.chance_of_knee_above(search.highest) > chance {
+            most.max(factor * search.highest)
         } else {
             most
         }
     }
 
-    /// Worth has one peak, so it is enough to walk uphill in whole slots.
+    /// The share of a rise that may be made. One proxy's rise hardly shows in a latency that the
+    /// others keep high, so there it would always seem to find room.
+    pub(super) fn licence(&self, reading: &Reading) -> f64 {
+        let over = reading.latency - self.search.floor - RESTRAINT_FROM;
+        (1.0 - over / RESTRAINT_RANGE).clamp(LEAST_LICENCE, 1.0)
+    }
+
+    /// Worth has one peak, so it is enough to walk uphill, in ever shorter steps.
     fn best_between(&self, least: f64, most: f64, outlook: Outlook) -> f64 {
         let worth = self.belief.appraiser(outlook.needed, outlook.favour);
-        let start = self.search.held.round().max(FEWEST_SLOTS);
-        let mut best = (start, worth(start));
-        for direction in [1.0, -1.0] {
+        let mut best = (self.search.held, worth(self.search.held));
+        for factor in [1.2, 1.0 / 1.2, 1.07, 1.0 / 1.07, 1.025, 1.0 / 1.025] {
             loop {
-                let next = best.0 + direction * (0.04 * best.0).ceil();
-                let is_allowed = (least.max(FEWEST_SLOTS)..=most).contains(&next);
-                match is_allowed.then(|| worth(next)) {
+                let next = factor * best.0;
+                match (least.max(1.0)..=most).contains(&next).then(|| worth(next)) {
                     Some(value) if value > best.1 => best = (next, value),
                     _ => break,
                 }
             }
         }
         best.0
-    }
-
-    /// Whether the round just weighed was the first after the calm.
-    fn is_onset(&self) -> bool {
-        self.search.rounds == 1 && self.phase() == Phase::Seek
-    }
-
-    fn is_vague(&self) -> bool {
-        self.search.rounds_since_change <= EXPLORING_ROUNDS
-            && self.phase() != Phase::Dip
-            && self.belief.vagueness() > VAGUE
-    }
-
-    /// A queue that grows slowly in the service takes up any rise of the limit, as room would.
-    /// Only a cut tells the two apart.
-    fn may_be_creeping(&self, reading: &Reading, error: f64) -> bool {
-        self.is_onset()
-            && self.baseline.is_outgrown()
-            && reading.crowd() >= FEWEST_TO_CHECK
-            && self.baseline.excess(reading) > NEAR_BASELINE + 2.0 * error
-    }
-
-    /// If the service is full, more in flight makes it slower still. Where no client has been seen
-    /// to wait even this long, the first experiment is therefore a cut.
-    fn is_rise_too_risky(&self, reading: &Reading, error: f64) -> bool {
-        self.is_onset()
-            && error < CLEAR_ERROR
-            && self.baseline.excess(reading) > ALARMING_RISE
-            && reading.latency > self.baseline.longest.ln()
     }
 }

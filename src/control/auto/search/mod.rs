@@ -1,8 +1,10 @@
 //! While the limit binds, each round informs the [`Belief`](super::belief::Belief), and the belief
-//! sets the next limit.
+//! sets the next limit: in quick, large steps at first, and then in a [`Sway`].
 
 mod choose;
-mod dip;
+mod onset;
+mod sway;
+mod swing;
 mod weigh;
 
 use bytemuck::{Pod, Zeroable};
@@ -13,53 +15,82 @@ use super::round::Size;
 use super::{Auto, Phase};
 use crate::control::Tick;
 use crate::time::Micros;
+use onset::Onset;
+pub use sway::Sway;
 
-/// The standard errors that a round aims at: in a hurry, once the limit has settled, and at best.
-const HURRIED_ERROR: f64 = 0.2;
-const SETTLED_ERROR: f64 = 0.07;
-const LEAST_ERROR: f64 = 0.06;
-/// A beat holds this many latencies and arrivals, and lasts at least so many seconds.
-const BEAT: (f64, f64, f64) = (1.8, 70.0, 0.2);
-/// In latencies. The limit stands still for that long, even if traffic returns.
-const LONGEST_BEAT: f64 = 30.0;
+/// A round in a hurry aims at this standard error, within about this many turnovers of the slots.
+const HURRIED_ERROR: f64 = 0.24;
+const HURRIED_TURNOVERS: f64 = 2.4;
+const FEWEST_SAMPLES: f64 = 7.1;
+/// If samples come quickly it takes more, down to this error.
+const LEAST_ERROR: f64 = 0.053;
+/// While demand is met, a round has this many samples, latencies and seconds.
+const UNHURRIED: (f64, f64, f64) = (33.0, 1.75, 0.2);
+/// A limit is taken as tried up to this many times what was in flight.
+const TRIED: f64 = 2.1;
+/// Means over several rounds cover about this many samples.
+const MEMORY: f64 = 180.0;
+/// How fast the lowest latency is forgotten, in a round.
+const FLOOR_RISE: f64 = 0.017;
+/// If the service is surely healthy, the lowest latency also goes this far toward each round's.
+const FLOOR_PULL: f64 = 0.32;
+/// The favour for a healthy service: what stays, what fades, and in how many rounds by e.
+const LASTING_FAVOUR: f64 = 1.36;
+const FADING_FAVOUR: f64 = 4.5;
+const FAVOUR_ROUNDS: f64 = 8.8;
+
 /// Latency this near the baseline is as good as ever.
 pub const NEAR_BASELINE: f64 = 0.15;
-/// A limit that has just been raised empties the queue into the service, even into a full one. So
-/// at a raised latency, demand must be met for this many rounds before that counts.
-const MET_ROUNDS: u32 = 4;
-/// The chance that the service can do all that is asked: while it must be given the benefit of the
-/// doubt, under which it is full after one round, and over which it no longer is.
-const MAYBE_HEALTHY: f64 = 0.1;
+/// A swaying limit is at the knee unless there is this chance of room above it.
+const SOME_ROOM: f64 = 0.47;
+/// At a raised latency, demand may be met at the other proxies' cost. It must be so for this many
+/// rounds, and then there must be so many dips that leave this chance of a healthy service.
+const MET_ROUNDS: u32 = 5;
+const TRIAL_DIPS: u32 = 3;
+const PROVED_HEALTHY: f64 = 0.63;
+/// The favoured chance of a healthy service under which the sway may begin.
+const LIKELY_FULL: f64 = 0.44;
+/// It begins when a round changes the limit by less than these factors.
+const SETTLED_STEPS: (f64, f64) = (0.68, 1.59);
+/// Large steps among other proxies only take from them or yield to them. So it also begins after
+/// a few rounds if sharing is likely, and after some more in any case.
+const SHARED_SEEK_ROUNDS: u32 = 3;
+const LIKELY_SHARED: f64 = 0.6;
+const MOST_SEEK_ROUNDS: u32 = 10;
+/// The chance of a healthy service under which it is full after one round, and over which it no
+/// longer is.
 const SURELY_FULL: f64 = 0.0045;
 const NO_LONGER_FULL: f64 = 0.3;
-/// A limit that rises by less than this factor has settled.
-const SETTLED_STEP: f64 = 1.45;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Search {
-    /// When it began, or when the service last changed.
+    /// When it began. A change of the service moves it up.
     since: Micros,
-    /// The limit between dips.
+    /// The limit that the next step starts from.
     held: f64,
-    /// The log of where that has been of late.
-    anchor: f64,
     /// The most in flight in any round.
     highest: f64,
-    /// Arrivals a second, and the log of the mean latency, over several rounds.
+    /// About the lowest latency of any round.
+    floor: f64,
+    /// Over several rounds: arrivals a second, the logs of the typical and the mean latency, and
+    /// the samples behind them.
     demand: f64,
-    latency: f64,
+    typical: f64,
+    mean: f64,
+    samples: f64,
     /// The variance of a round's latency beyond chance. A real service is noisier than its samples.
     jitter: f64,
+    onset: Onset,
     rounds: u32,
     rounds_since_change: u32,
+    /// Since it began, or last left a sway.
+    seek_rounds: u32,
+    /// In a row, but for dips.
     met_rounds: u32,
-    is_settled: Flag,
+    dips: u32,
     /// The service has failed its clients, so more in flight may do harm.
     is_wary: Flag,
-    may_dip: Flag,
-    was_lifted: Flag,
-    padding: u32,
 }
 
 /// What the belief says of the held limit and of the demand.
@@ -86,52 +117,83 @@ impl Auto {
     }
 
     pub(super) fn search_round(&self) -> Size {
-        let samples =
-            |error: f64, fewest: f64, most: f64| self.last.samples_for(error).max(fewest).min(most);
-        if self.search.is_settled.is_set() {
+        if self.search.met_rounds > 0 {
+            let (samples, latencies, seconds) = UNHURRIED;
             return Size {
-                least: samples(SETTLED_ERROR, 12.0, 60.0).min(4.0 * self.limit),
+                least: samples.min(3.0 * self.limit),
                 enough: f64::MAX,
-                seconds: self.beat(),
+                seconds: seconds.max(latencies * self.search.mean.exp()),
             };
         }
-        // Callers are waiting, so it is about one turnover of the slots.
+        let least = self
+            .last
+            .samples_for(HURRIED_ERROR)
+            .min(HURRIED_TURNOVERS * self.limit);
+        let enough = self.last.samples_for(LEAST_ERROR).min(self.limit);
         Size {
-            least: samples(HURRIED_ERROR, 12.0, 60.0).min((1.4 * self.limit).max(8.0)),
-            enough: samples(LEAST_ERROR, 24.0, 1_000.0).min(self.limit.max(24.0)),
+            least: least.clamp(FEWEST_SAMPLES, 60.0),
+            enough: enough.max(24.0),
             seconds: self.flow.pace,
         }
     }
 
     pub(super) fn seek(&mut self, reading: Reading, tick: &Tick) {
-        if self.is_collapsing(&reading) {
-            return self.retreat(tick);
+        self.search.held = self.limit.min(TRIED * reading.crowd());
+        self.search.seek_rounds = self.search.seek_rounds.saturating_add(1);
+        let Some(outlook) = self.take_in(reading, tick) else {
+            return;
+        };
+        let limit = self.leap(&reading, outlook);
+        let step = limit / std::mem::replace(&mut self.search.held, limit);
+        if self.is_ready_to_sway(step, outlook) {
+            self.start_sway(outlook, tick);
+        } else {
+            self.enter(Phase::Seek, limit, tick);
         }
-        let phase = self.phase();
+        self.judge_fullness(outlook);
+    }
+
+    /// Learns from a round. There is no outlook if that has ended the search.
+    fn take_in(&mut self, reading: Reading, tick: &Tick) -> Option<Outlook> {
+        if self.is_collapsing(&reading) {
+            self.retreat(tick);
+            return None;
+        }
         let error = self.weigh(&reading, tick);
         self.last = reading;
-        self.search.note(&reading);
-        if !matches!(phase, Phase::Dip | Phase::Lift) {
-            // A limit that was far from filled has not been tried.
-            self.search.held = self.limit.min(1.5 * reading.crowd());
-        }
+        self.search.note(&reading, error);
         let outlook = self.outlook(&reading);
-
-        let is_met = reading.met_demand() && !tick.is_binding && phase != Phase::Dip;
-        let search = &mut self.search;
-        search.met_rounds = u32::from(is_met) * search.met_rounds.saturating_add(1);
-        let has_proved_itself = search.met_rounds >= MET_ROUNDS && outlook.may_be_healthy();
-        if has_proved_itself || (is_met && self.baseline.excess(&reading) < NEAR_BASELINE) {
-            return self.relax(reading, error, tick);
+        let over_floor = (reading.latency - self.search.floor).max(0.0);
+        self.search.floor += FLOOR_PULL * outlook.healthy * over_floor;
+        if self.phase() == Phase::Sway && self.sway.is_dip() {
+            self.search.dips = self.search.dips.saturating_add(1);
+        } else if reading.met_demand() && !tick.is_binding {
+            self.search.met_rounds = self.search.met_rounds.saturating_add(1);
+            if self.is_over(&reading, outlook) {
+                self.relax(reading, error, tick);
+                return None;
+            }
+        } else {
+            self.search.met_rounds = 0;
         }
+        Some(outlook)
+    }
 
-        let limit = self.choose(&reading, error, outlook);
-        self.judge_fullness(outlook);
-        self.allow_dips(&reading, outlook);
-        match phase {
-            Phase::Dip => self.lift(outlook, tick),
-            _ => self.enter(Phase::Seek, limit, tick),
-        }
+    /// After a round whose demand was met.
+    fn is_over(&self, reading: &Reading, outlook: Outlook) -> bool {
+        let is_swaying = self.phase() == Phase::Sway;
+        let is_as_ever = self.baseline.is_firm() && self.baseline.excess(reading) < NEAR_BASELINE;
+        let is_tried = self.search.dips >= TRIAL_DIPS;
+        (is_as_ever && (!is_swaying || outlook.room > SOME_ROOM))
+            || (is_tried && outlook.healthy > PROVED_HEALTHY)
+    }
+
+    fn is_ready_to_sway(&self, step: f64, outlook: Outlook) -> bool {
+        let (search, rounds) = (&self.search, self.search.seek_rounds);
+        let is_likely_full = search.rounds > 1 && outlook.healthy * outlook.favour < LIKELY_FULL;
+        let is_due = (SETTLED_STEPS.0..SETTLED_STEPS.1).contains(&step)
+            || (rounds >= SHARED_SEEK_ROUNDS && outlook.sharing > LIKELY_SHARED);
+        (is_likely_full && is_due) || rounds >= MOST_SEEK_ROUNDS || search.met_rounds >= MET_ROUNDS
     }
 
     fn outlook(&self, reading: &Reading) -> Outlook {
@@ -153,38 +215,39 @@ impl Auto {
         } else {
             (SURELY_FULL * (1.0 + f64::from(self.search.rounds_since_change))).min(NO_LONGER_FULL)
         };
-        self.is_full = (outlook.healthy < bar && self.search.is_settled.is_set()).into();
-    }
-
-    /// In seconds. It rests on what proxies that share a service have in common, and not on the
-    /// share that each has got.
-    fn beat(&self) -> f64 {
-        let (latencies, arrivals, least) = BEAT;
-        let Search {
-            latency, demand, ..
-        } = self.search;
-        let for_arrivals = (arrivals / demand).min(LONGEST_BEAT * latency.exp());
-        (latencies * latency.exp()).max(for_arrivals).max(least)
-    }
-}
-
-impl Outlook {
-    /// Otherwise demand is met, if at all, by a queue that grows in the service, or at the cost of
-    /// other proxies.
-    fn may_be_healthy(self) -> bool {
-        self.healthy > MAYBE_HEALTHY
+        self.is_full = (outlook.healthy < bar && self.phase() == Phase::Sway).into();
     }
 }
 
 impl Search {
-    fn note(&mut self, reading: &Reading) {
+    fn note(&mut self, reading: &Reading, error: f64) {
+        let floor = reading.latency + error;
+        self.floor = match self.rounds {
+            0 => floor,
+            _ => floor.min(self.floor + FLOOR_RISE),
+        };
         self.rounds = self.rounds.saturating_add(1);
         self.rounds_since_change = self.rounds_since_change.saturating_add(1);
         self.highest = self.highest.max(reading.crowd());
-        let weight = 1.0 / f64::from(self.rounds.min(8));
-        let latency = (reading.in_flight / reading.throughput).max(reading.mean());
-        self.demand += weight * (reading.demand.max(reading.throughput) - self.demand);
-        self.latency += weight * (latency.ln() - self.latency);
+        let demand = reading.demand.max(reading.throughput);
+        self.demand += (demand - self.demand) / f64::from(self.rounds.min(8));
+
+        let has_jumped = (reading.latency - self.typical).abs() > 3.0 * reading.error() + 0.2;
+        let memory = if has_jumped {
+            reading.samples / 2.0
+        } else {
+            MEMORY
+        };
+        self.samples = self.samples.min(memory) + reading.samples;
+        let weight = reading.samples / self.samples;
+        let mean = (reading.in_flight / reading.throughput).max(reading.mean());
+        self.typical += weight * (reading.latency - self.typical);
+        self.mean += weight * (mean.ln() - self.mean);
+    }
+
+    /// The number in flight that would meet demand, over several rounds.
+    fn needed(&self) -> f64 {
+        self.demand * self.mean.exp()
     }
 
     /// Shedding a healthy service's traffic is the worse mistake. The favour fades, since one proxy
@@ -193,6 +256,7 @@ impl Search {
         if self.is_wary.is_set() {
             return 1.0;
         }
-        1.3 + 8.0 * (-f64::from(self.rounds_since_change) / 11.0).exp()
+        LASTING_FAVOUR
+            + FADING_FAVOUR * (-f64::from(self.rounds_since_change) / FAVOUR_ROUNDS).exp()
     }
 }

@@ -1,156 +1,131 @@
 //! Hands a round to the belief, with the odds that the service has changed since the last.
 
-use super::super::belief::{Changes, Evidence, Expectation};
-use super::super::flow::surge_from;
+use super::super::belief::{Changes, Evidence};
 use super::super::reading::Reading;
 use super::super::{Auto, Phase};
+use super::Search;
 use crate::control::Tick;
 
-/// In an ordinary round. A full service that gets slower still has its knee, so a rise of latency
-/// is rather put down to a resize, which lowers the limit and finds the truth either way.
-const ORDINARY: Changes = Changes {
-    slower: 0.0004,
-    faster: 0.015,
-    resized: 0.015,
-    resized_to: f32::MAX,
-    lone_move: 0.0,
+/// What the rounds of a phase are worth.
+struct Trust {
+    /// A full service that gets slower still has its knee, so a rise of latency is rather put down
+    /// to a resize, which lowers the limit and finds the truth either way.
+    changes: Changes,
+    /// The factor on a round's own error, and the least that remains.
+    error: (f64, f64),
+    /// The share of a cut, and of a rise, that other proxies do not make too. All see the same
+    /// latency, so they mostly cut together.
+    lone_shares: (f64, f64),
+    /// How far the others move this proxy's share in a round, and for each unit of its own step.
+    jostling: (f64, f64),
+}
+
+const SEEKING: Trust = Trust {
+    changes: Changes {
+        slower: 0.00049,
+        faster: 0.0073,
+        resized: 0.0043,
+        sagged: 0.028,
+        resized_to: f32::MAX,
+        wander: 0.00057,
+    },
+    error: (0.95, 0.037),
+    lone_shares: (0.24, 0.53),
+    jostling: (0.14, 0.18),
 };
-/// The odds of a slower or smaller service when the limit begins to bind: with no more traffic than
-/// usual, with a surge that explains it, and with a baseline that may be wrong anyway.
-const ODDS_IF_UNEXPLAINED: f32 = 10.0;
-const ODDS_IF_SURGED: f32 = 0.01;
-const ODDS_IF_UNSURE: f32 = 0.5;
-/// The share of a move that other proxies do not make too: around a dip or in the first rounds,
-/// when all do the same, and otherwise.
-const LONE_SHARES: (f64, f64) = (0.4, 0.63);
-/// The least error of a round's latency, and of the baseline as a guide to the present.
-const ROUND_ERROR: f64 = 0.026;
-const BASELINE_ERROR: f64 = 0.075;
-/// The error of a round's level, as a share of the move to it.
-const LEVEL_ERROR: f64 = 0.1;
-/// Two rounds at levels this near should have the same latency.
-const SAME_LEVEL: f64 = 0.15;
+const SWAYING: Trust = Trust {
+    changes: Changes {
+        slower: 0.00056,
+        faster: 0.016,
+        resized: 0.0099,
+        sagged: 0.0029,
+        resized_to: f32::MAX,
+        wander: 0.00006,
+    },
+    error: (1.11, 0.012),
+    lone_shares: (0.18, 0.56),
+    jostling: (0.034, 0.33),
+};
+/// The error of a round's level, as a share of the step to it.
+const LEVEL_ERROR: f64 = 0.074;
+/// The error of the part of a swing that the others do not follow, as a share of it.
+const LONE_SWING_ERROR: f64 = 0.41;
+/// Two rounds at levels this near should have the same latency. This much of what they differ by
+/// beyond chance adds to the error.
+const SAME_LEVEL: f64 = 0.06;
+const JITTER_SHARE: f64 = 0.35;
 /// More losses than usual by this share make the search wary.
-const WORRYING_LOSS: f64 = 0.008;
+const WORRYING_LOSS: f64 = 0.014;
 
 impl Auto {
     /// Returns the standard error of the round's latency.
     pub(super) fn weigh(&mut self, reading: &Reading, tick: &Tick) -> f64 {
-        let (phase, is_first) = (self.phase(), self.search.rounds == 0);
+        let is_swaying = self.phase() == Phase::Sway;
+        let trust = if is_swaying { SWAYING } else { SEEKING };
+        let at_onset = self.assume_at_onset(reading, trust.changes);
         let step = reading.level - self.last.level;
-        let mut level_error = LEVEL_ERROR * step.abs().min(1.0);
-        let changes = if is_first {
-            self.assume_from_calm(reading);
-            level_error *= 2.0;
-            self.changes_at_onset(reading)
-        } else {
-            self.changes_after(step)
+        let (own_step, lone_swing) = match at_onset {
+            Some(_) => (0.0, 0.0),
+            None if is_swaying => self.sway.steps(),
+            None => (step, 0.0),
         };
-        if !is_first && phase == Phase::Seek && step.abs() < SAME_LEVEL {
-            // One round counts for no more than a change that would be acted on.
-            let swing = (reading.latency - self.last.latency).powi(2).min(0.25);
-            let extra = (swing - reading.error_with(&self.last).powi(2)) / 2.0;
-            self.search.jitter += (extra - self.search.jitter) / 8.0;
+        let lone_share = if own_step < 0.0 {
+            trust.lone_shares.0
+        } else {
+            trust.lone_shares.1
+        };
+        let jostling = trust.jostling.0.hypot(trust.jostling.1 * own_step);
+
+        let search = &mut self.search;
+        if at_onset.is_none() && step.abs() < SAME_LEVEL {
+            search.note_jitter(reading, &self.last);
         }
-        let jitter = 0.75 * self.search.jitter.max(0.0);
-        let error = (reading.error().powi(2) + jitter + ROUND_ERROR.powi(2)).sqrt();
+        let error = (trust.error.0 * reading.error()).hypot(trust.error.1);
+        let error = error.hypot((JITTER_SHARE * search.jitter.max(0.0)).sqrt());
         // While the limit does not bind, requests that are slow by chance also raise the number in
         // flight, which would look like the reverse.
-        let level = if reading.met_demand() && self.search.met_rounds > 0 {
-            (reading.demand * self.search.latency.exp() + 1.0)
+        let level = if !is_swaying && reading.met_demand() && search.met_rounds > 0 {
+            (reading.demand * search.mean.exp() + 1.0)
                 .ln()
                 .midpoint(reading.level)
         } else {
             reading.level
         };
+        let rush = if at_onset.is_some() {
+            2.0 * step
+        } else {
+            own_step
+        };
         let seen = Evidence {
             level: level as f32,
-            level_error: level_error as f32,
+            level_error: (LEVEL_ERROR * rush.abs().min(2.0)) as f32,
             latency: reading.latency as f32,
             error: error as f32,
+            step: step as f32,
+            lone_step: (lone_share * own_step + lone_swing) as f32,
+            lone_error: jostling.hypot(LONE_SWING_ERROR * lone_swing) as f32,
         };
-        let changed = self.belief.learn(seen, changes);
+        let changed = self.belief.learn(seen, at_onset.unwrap_or(trust.changes));
 
-        let search = &mut self.search;
-        // Among other proxies surprises are common, and a new start would put its dips out of step.
-        if changed > 0.5 && !is_first && self.belief.chance_of_sharing() < 0.5 {
-            (search.since, search.rounds_since_change) = (tick.now, 0);
+        if changed > 0.5 && at_onset.is_none() {
+            search.since = search.since.midpoint(tick.now);
+            // Among other proxies surprises are common.
+            if self.belief.chance_of_sharing() < 0.5 {
+                search.rounds_since_change = 0;
+            }
         }
-        search.was_lifted = (phase == Phase::Lift).into();
         if reading.extra_loss > WORRYING_LOSS && reading.losses() > 1.5 {
             search.is_wary = true.into();
         }
         error
     }
+}
 
-    fn assume_from_calm(&mut self, reading: &Reading) {
-        if !self.baseline.is_known() {
-            self.baseline.roughly(reading);
-            self.flow.usual = reading.crowd();
-        }
-        let usual = self.flow.usual;
-        let calm = Evidence {
-            // A request finds the usual number in flight, and adds itself.
-            level: (usual + 1.0).ln() as f32,
-            level_error: (0.57 / (usual + 1.0).sqrt()) as f32,
-            latency: self.baseline.latency as f32,
-            error: self.baseline.error(reading).hypot(BASELINE_ERROR) as f32,
-        };
-        let (knee, below, above) = match self.baseline.recent_knee() {
-            Some(knee) if knee > 0.7 * usual => (knee, 0.3, 0.4),
-            _ if self.baseline.is_firm() => (usual, 0.06, 1.7),
-            _ => (usual, 1.0, 1.7),
-        };
-        let level = knee.max(1.0).ln() as f32;
-        let expected = Expectation {
-            level,
-            below,
-            above,
-        };
-        self.belief.assume(calm, expected);
-    }
-
-    fn changes_at_onset(&self, reading: &Reading) -> Changes {
-        let expected = self.flow.usual_rate() * reading.seconds;
-        let has_surged = reading.demand * reading.seconds >= surge_from(expected);
-        let (is_firm, has_collapsed) = (self.baseline.is_firm(), self.phase() == Phase::Drain);
-        let odds = match (is_firm, has_surged) {
-            _ if self.baseline.is_outgrown() => ODDS_IF_UNSURE,
-            (true, false) => ODDS_IF_UNEXPLAINED,
-            (false, _) if !has_collapsed => ODDS_IF_UNSURE,
-            _ => ODDS_IF_SURGED,
-        };
-        // A resize explains a queue only if it left less than the usual traffic needs.
-        let most = (1.1 * self.flow.usual + 1.0).ln() as f32;
-        Changes {
-            slower: odds,
-            faster: if is_firm {
-                ORDINARY.faster
-            } else {
-                ODDS_IF_UNSURE
-            },
-            resized: odds,
-            resized_to: if has_surged || has_collapsed {
-                f32::MAX
-            } else {
-                most
-            },
-            ..ORDINARY
-        }
-    }
-
-    fn changes_after(&self, step: f64) -> Changes {
-        let is_in_step = matches!(self.phase(), Phase::Dip | Phase::Lift)
-            || self.search.was_lifted.is_set()
-            || self.search.rounds < 2;
-        let share = if is_in_step {
-            LONE_SHARES.0
-        } else {
-            LONE_SHARES.1
-        };
-        Changes {
-            lone_move: (share * step) as f32,
-            ..ORDINARY
-        }
+impl Search {
+    fn note_jitter(&mut self, reading: &Reading, last: &Reading) {
+        // One round counts for no more than a change that would be acted on.
+        let difference = (reading.latency - last.latency).powi(2).min(0.25);
+        let extra = (difference - reading.error_with(last).powi(2)) / 2.0;
+        self.jitter += (extra - self.jitter) / 8.0;
     }
 }

@@ -1,0 +1,149 @@
+//! The accounts of one shape, and how a round changes them.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::guess::{Guess, blur};
+use super::prior::Calm;
+use super::shape::Shape;
+
+/// Knees go from 0.35 to 100,000 in flight, in steps of 9%. Those under `LOWEST_ALONE` can only
+/// be a proxy's share, where many have a small service between them.
+pub const KNEES: usize = 146;
+const LOWEST_KNEE: f32 = -1.039;
+const LOWEST_ALONE: f32 = 0.3;
+const KNEE_STEP: f32 = 0.0866;
+
+/// The odds that other proxies come or go in a round.
+const REGROUPING: f32 = 0.001;
+/// The mean and the variance of the idle latency's move in a sudden slowdown, in a recovery, and
+/// in a mild slowdown, as from a noisy neighbour.
+const SLOWDOWN: (f32, f32) = (1.88, 0.5);
+const RECOVERY: (f32, f32) = (-0.7, 0.5);
+const SAG: (f32, f32) = (0.35, 0.1);
+/// A resized knee's chance falls by e at this distance from the level.
+const RESIZE_REACH: f32 = 1.8;
+/// The odds that a new knee comes with the calm's latency, and the variance of that. It is the way
+/// back for a proxy that took the others' load for a slowdown.
+const RESTORED: (f32, f32) = (0.27, 0.023);
+/// A shape is right to about this share of each move past its knee.
+const MISFIT: f32 = 0.078;
+
+/// A latency at a number in flight, both as logs with a standard error.
+#[derive(Clone, Copy, Debug)]
+pub struct Evidence {
+    pub level: f32,
+    pub level_error: f32,
+    pub latency: f32,
+    pub error: f32,
+    /// The level's move since the last round.
+    pub step: f32,
+    /// The part of that which other proxies, if there are any, did not make too, and its error.
+    pub lone_step: f32,
+    pub lone_error: f32,
+}
+
+/// What may have happened to the service since the last round.
+#[derive(Clone, Copy, Debug)]
+pub struct Changes {
+    /// Odds against no change.
+    pub slower: f32,
+    pub faster: f32,
+    pub resized: f32,
+    /// Among other proxies this cannot be told from their load, and would let a queue become normal.
+    pub sagged: f32,
+    /// The highest knee that a resize can have left.
+    pub resized_to: f32,
+    /// The variance of the idle latency's own drift.
+    pub wander: f32,
+}
+
+/// By knee.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Row {
+    pub alone: [Guess; KNEES],
+    /// The knee is then this proxy's share, which moves with what the others do.
+    pub shared: [Guess; KNEES],
+}
+
+pub fn knees() -> impl Iterator<Item = f32> {
+    (0..KNEES).map(|index| LOWEST_KNEE + index as f32 * KNEE_STEP)
+}
+
+impl Row {
+    pub fn assume(&mut self, shape: (Shape, f32), calm: &Calm) {
+        for (knee, (alone, shared)) in knees().zip(self.alone.iter_mut().zip(&mut self.shared)) {
+            (*alone, *shared) = calm.guesses(shape, knee);
+            alone.chance *= f32::from(knee >= LOWEST_ALONE);
+        }
+    }
+
+    /// Returns the chance, not yet normalised, that the service is as it was.
+    pub fn learn(
+        &mut self,
+        (shape, prior): (Shape, f32),
+        calm_latency: f32,
+        seen: Evidence,
+        changes: Changes,
+    ) -> f32 {
+        let all = self.alone.iter().chain(&self.shared);
+        let mut any_knee = Guess::blend(all.map(|guess| (*guess, 1.0)));
+        any_knee.chance += 0.1 * (prior - any_knee.chance);
+        let restored = Guess {
+            chance: RESTORED.0 * prior,
+            // As if the calm had been at two fifths of the knee.
+            idle: calm_latency - shape.rise(9.0, 10.0),
+            variance: RESTORED.1,
+        };
+        self.move_share(seen);
+
+        let mut unchanged = 0.0;
+        for (knee, (alone, shared)) in knees().zip(self.alone.iter_mut().zip(&mut self.shared)) {
+            let rise = shape.rise(seen.level, knee);
+            // Under the knee it does not matter how many were in flight.
+            let slope = (3.0 * rise).min(1.0);
+            let noise = seen.error.powi(2) + (slope * seen.level_error).powi(2);
+            let drift = changes.wander + (MISFIT * slope * seen.step).powi(2);
+            let weigh = |guess: Guess| guess.given(seen.latency - rise, noise);
+            let resized = Guess::blend([(weigh(any_knee), 1.0), (weigh(restored), 1.0)]);
+            let nearness = KNEE_STEP / 4.0 * (-(seen.level - knee).abs() / RESIZE_REACH).exp();
+            let resize_odds = changes.resized * nearness * f32::from(knee <= changes.resized_to);
+            let mut update = |own: Guess, other: Guess, sag_odds: f32| {
+                let guess = Guess::blend([(own, 1.0), (other, REGROUPING)]);
+                let same = weigh(guess.shifted((0.0, drift)));
+                unchanged += same.chance;
+                Guess::blend([
+                    (same, 1.0),
+                    (weigh(guess.shifted(SLOWDOWN)), changes.slower),
+                    (weigh(guess.shifted(RECOVERY)), changes.faster),
+                    (weigh(guess.shifted(SAG)), sag_odds),
+                    (resized, resize_odds),
+                ])
+            };
+            let was_alone = *alone;
+            if knee >= LOWEST_ALONE {
+                *alone = update(was_alone, *shared, changes.sagged);
+            }
+            *shared = update(*shared, was_alone, 0.0);
+        }
+        unchanged
+    }
+
+    /// The others make way for a lone step, so the proxy's share goes along with it.
+    fn move_share(&mut self, seen: Evidence) {
+        let mut before = self.shared;
+        blur(&mut before, seen.lone_error / KNEE_STEP);
+        let places = seen.lone_step / KNEE_STEP;
+        let (whole, part) = (places.floor() as isize, places - places.floor());
+        for (index, guess) in self.shared.iter_mut().enumerate() {
+            let from = |places: isize| {
+                let source = index.saturating_sub_signed(places).min(KNEES - 1);
+                before.get(source).copied().unwrap_or(*guess)
+            };
+            *guess = Guess::blend([
+                (from(whole), 1.0 - part),
+                (from(whole.saturating_add(1)), part),
+            ]);
+        }
+    }
+}

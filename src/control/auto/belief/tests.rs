@@ -1,0 +1,69 @@
+use super::*;
+
+const NO_CHANGE: Changes = Changes {
+    slower: 0.001,
+    faster: 0.01,
+    resized: 0.01,
+    sagged: 0.04,
+    resized_to: f32::MAX,
+    wander: 0.0016,
+};
+
+/// After a calm with so many in flight, and rounds of `(in flight, latency over the calm's)`.
+fn after(usual: f32, rounds: &[(f32, f32)]) -> Belief {
+    let mut belief = Belief::zeroed();
+    belief.assume(&Calm {
+        in_flight: usual,
+        latency: 0.0,
+        error: 0.04,
+        typical_share: 1.0,
+        knee: Expectation {
+            level: usual.ln(),
+            below: 0.1,
+            above: 1.7,
+            is_from_traffic: false,
+        },
+    });
+    for &(in_flight, latency) in rounds {
+        let seen = Evidence {
+            level: in_flight.ln(),
+            level_error: 0.0,
+            latency: latency.ln(),
+            error: 0.04,
+            step: 0.0,
+            lone_step: 0.0,
+            lone_error: 0.1,
+        };
+        belief.learn(seen, NO_CHANGE);
+    }
+    belief
+}
+
+#[test]
+fn latency_that_rises_in_step_shows_the_knee() {
+    let belief = after(10.0, &[(80.0, 2.0), (160.0, 4.0), (30.0, 1.0), (60.0, 1.5)]);
+    assert!(belief.knee(0.1) > 32.0 && belief.knee(0.9) < 50.0);
+    let worth = belief.appraiser(1e3, 1.0);
+    assert!(worth(44.0) > worth(30.0) && worth(44.0) > worth(80.0));
+}
+
+#[test]
+fn latency_that_is_high_but_flat_shows_room() {
+    let belief = after(10.0, &[(30.0, 5.0), (60.0, 5.0), (120.0, 5.0)]);
+    assert!(belief.chance_of_knee_above(120.0) > 0.7);
+}
+
+#[test]
+fn latency_that_moves_by_itself_shows_other_proxies() {
+    let steady = after(10.0, &[(80.0, 2.0); 12]);
+    let restless = [2.0, 2.3, 2.6, 2.3].map(|latency| (80.0, latency));
+    let restless = after(10.0, &restless.repeat(3));
+    let (steady, restless) = (steady.chance_of_sharing(), restless.chance_of_sharing());
+    assert!(steady < 0.2 && restless > 0.5, "{steady} {restless}");
+}
+
+#[test]
+fn a_knee_under_one_slot_is_a_share_of_a_small_service() {
+    let belief = after(0.4, &[(4.0, 5.0), (2.0, 2.5), (1.0, 1.25)]);
+    assert!(belief.knee(0.5) < 1.2 && belief.chance_of_sharing() > 0.9);
+}

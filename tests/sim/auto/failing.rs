@@ -1,0 +1,78 @@
+//! A service that hangs or fails.
+
+use spillway_sim::Change;
+
+use super::{changing, normal_from};
+use crate::support::*;
+
+#[test]
+fn a_hung_service_drives_the_limit_down_and_it_recovers_with_the_service() {
+    let changes = [
+        Change {
+            hung: true,
+            ..normal_from(5.0)
+        },
+        normal_from(20.0),
+    ];
+    let hang = scenario(
+        30.0,
+        changing(service(32, 100.0), changes),
+        [load(&[(0.0, 200.0)])],
+    );
+    let outcome = run_unconfigured(&judged_from(24.0, hang));
+    let ((before, _), (_, hung)) = (limits(&outcome, 3.0..5.0), limits(&outcome, 15.0..19.0));
+    assert!(hung * 5 < before, "from {before} to {hung}");
+    assert_eq!(outcome.total.served, outcome.total.offered);
+}
+
+#[test]
+fn a_hang_that_no_client_gives_up_on_drives_the_limit_down_too() {
+    let hang = changing(
+        service(32, 100.0),
+        [Change {
+            hung: true,
+            ..normal_from(5.0)
+        }],
+    );
+    let outcome = run_unconfigured(&scenario(
+        20.0,
+        hang,
+        [patient(60.0, load(&[(0.0, 100.0)]))],
+    ));
+    let ((before, _), (_, hung)) = (limits(&outcome, 3.0..5.0), limits(&outcome, 18.0..20.0));
+    assert!(hung * 3 < before, "from {before} to {hung}");
+}
+
+#[test]
+fn quick_errors_do_not_pass_for_room() {
+    let failing = Change {
+        errors: 0.5,
+        ..normal_from(0.0)
+    };
+    let loads = [load(&[(0.0, 100.0), (4.0, 900.0)])];
+    let outcome = run_unconfigured(&judged_from(
+        4.0,
+        scenario(16.0, changing(service(8, 50.0), [failing]), loads),
+    ));
+    assert_goodput(&outcome, 0.95);
+    assert!(limits(&outcome, 8.0..16.0).1 <= 24);
+}
+
+#[test]
+fn a_service_that_fails_everything_at_once_and_heals_is_not_left_shedding() {
+    for rate in [100.0, 1_000.0] {
+        let changes = [
+            Change {
+                errors: 1.0,
+                ..normal_from(2.0)
+            },
+            normal_from(8.0),
+        ];
+        let outage = scenario(
+            11.0,
+            changing(service(200, 100.0), changes),
+            [load(&[(0.0, rate)])],
+        );
+        assert_left_alone(&run_unconfigured(&judged_from(8.0, outage)));
+    }
+}

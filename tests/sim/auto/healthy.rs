@@ -1,0 +1,163 @@
+//! A service that can do all that arrives is left alone.
+
+use spillway_sim::{Change, Load, Scenario};
+
+use super::{changing, goodputs, normal_from};
+use crate::support::*;
+
+#[test]
+fn a_healthy_service_with_forty_in_flight_is_left_alone_for_an_hour() {
+    let loads = [patient(60.0, load(&[(0.0, 8.0)]))];
+    assert_left_alone(&run_unconfigured(&scenario(
+        3_600.0,
+        service(64, 5_000.0),
+        loads,
+    )));
+}
+
+#[test]
+fn ten_times_the_traffic_is_served_when_there_is_room() {
+    let loads = [patient(5.0, load(&[(0.0, 50.0), (10.0, 500.0)]))];
+    assert_left_alone(&run_unconfigured(&scenario(
+        20.0,
+        service(400, 500.0),
+        loads,
+    )));
+}
+
+#[test]
+fn a_service_that_gets_ten_times_slower_without_being_full_is_served() {
+    let slower = Change {
+        slowdown: 10.0,
+        ..normal_from(5.0)
+    };
+    let loads = [patient(4.0, load(&[(0.0, 300.0)]))];
+    assert_left_alone(&run_unconfigured(&scenario(
+        15.0,
+        changing(service(200, 30.0), [slower]),
+        loads,
+    )));
+}
+
+#[test]
+fn a_cold_start_with_thousands_in_flight_is_served() {
+    let loads = [patient(20.0, load(&[(0.0, 1_000.0)]))];
+    assert_left_alone(&run_unconfigured(&scenario(
+        10.0,
+        service(5_000, 2_500.0),
+        loads,
+    )));
+}
+
+#[test]
+fn a_burst_after_a_trickle_is_served() {
+    let loads = [load(&[(0.0, 5.0)]), burst(10.0, 1_000)].map(|load| patient(2.0, load));
+    assert_left_alone(&run_unconfigured(&scenario(
+        12.0,
+        service(2_000, 200.0),
+        loads,
+    )));
+}
+
+#[test]
+fn slow_requests_after_nothing_but_health_checks_are_served() {
+    let checks = Load {
+        poll: Some(0.002),
+        ..load(&[(0.0, 0.2)])
+    };
+    let loads = [checks, load(&[(900.0, 10.0)])].map(|load| patient(60.0, load));
+    assert_left_alone(&run_unconfigured(&scenario(
+        1_000.0,
+        service(200, 10_000.0),
+        loads,
+    )));
+}
+
+#[test]
+fn clients_that_often_change_their_mind_cost_the_others_nothing() {
+    for (rate, fickle_share) in [(2.0, 0.2), (50.0, 0.2), (50.0, 0.5)] {
+        let loads = [(10.0, 1.0 - fickle_share), (0.4, fickle_share)]
+            .map(|(deadline, share)| patient(deadline, load(&[(0.0, share * rate)])));
+        let seconds = 3_000.0 / rate;
+        let outcome = run_unconfigured(&scenario(seconds, service(200, 1_000.0), loads));
+        assert_eq!(
+            outcome.loads[0].served_share(),
+            1.0,
+            "{fickle_share} of {rate}"
+        );
+    }
+}
+
+#[test]
+fn long_polls_do_not_crowd_out_other_requests() {
+    let polls = Load {
+        poll: Some(20.0),
+        ..patient(30.0, load(&[(5.0, 50.0)]))
+    };
+    let outcome = run_unconfigured(&scenario(
+        30.0,
+        service(16, 20.0),
+        [load(&[(0.0, 200.0)]), polls],
+    ));
+    assert_left_alone(&outcome);
+}
+
+#[test]
+fn long_polls_do_not_crowd_out_a_service_with_a_few_workers() {
+    let polls = Load {
+        poll: Some(20.0),
+        ..patient(40.0, load(&[(20.0, 1.5)]))
+    };
+    let loads = [patient(3.0, load(&[(0.0, 30.0)])), polls];
+    assert_left_alone(&run_unconfigured(&scenario(
+        200.0,
+        service(6, 100.0),
+        loads,
+    )));
+}
+
+#[test]
+fn thousands_of_idle_streams_hold_no_slots() {
+    let streams = Load {
+        stream: 60.0,
+        ..load(&[(0.0, 200.0)])
+    };
+    let outcome = run_unconfigured(&scenario(
+        20.0,
+        service(16, 20.0),
+        [streams, load(&[(0.0, 100.0)])],
+    ));
+    assert_left_alone(&outcome);
+    assert!(outcome.peak_forwarded > 3_000);
+    assert!(outcome.timeline.iter().all(|point| point.in_flight < 400));
+}
+
+#[test]
+fn a_surge_of_much_slower_requests_is_served_when_there_is_room() {
+    let slower = Change {
+        slowdown: 6.0,
+        ..normal_from(4.0)
+    };
+    let loads = [patient(1.5, load(&[(0.0, 300.0), (4.0, 900.0)]))];
+    let surge = scenario(9.0, changing(service(400, 20.0), [slower]), loads);
+    let [worst, .., median, _, _] = goodputs::<5>(&surge);
+    assert!(median == 1.0 && worst >= 0.95, "{worst} {median}");
+}
+
+#[test]
+fn the_dips_that_try_a_slowed_service_come_to_an_end() {
+    let slower = Change {
+        slowdown: 5.0,
+        ..normal_from(5.0)
+    };
+    let loads = [patient(4.0, load(&[(0.0, 200.0)]))];
+    let slowed = Scenario {
+        interval: 0.1,
+        ..scenario(40.0, changing(service(200, 40.0), [slower]), loads)
+    };
+    let outcome = run_unconfigured(&slowed);
+    assert_left_alone(&outcome);
+    // 40 are in flight.
+    let (lowest, _) = limits(&outcome, 25.0..40.0);
+    assert!(lowest >= 80, "{lowest}");
+}

@@ -1,0 +1,211 @@
+//! One proxy in front of a service that gets more than it can do.
+
+use serde_json::json;
+use spillway_sim::{Change, Contention, Load, Scenario, Service};
+
+use super::{changing, goodputs, normal_from};
+use crate::support::*;
+
+#[test]
+fn an_hour_of_overload_does_not_become_the_baseline() {
+    let loads = [patient(100.0, load(&[(0.0, 5.0), (100.0, 30.0)]))];
+    let hour = Scenario {
+        threads: 1,
+        interval: 60.0,
+        ..scenario(3_700.0, service(50, 5_000.0), loads)
+    };
+    let outcome = run_unconfigured(&judged_from(300.0, hour));
+    let (_, highest) = limits(&outcome, 300.0..3_600.0);
+    assert!(highest < 100, "{highest}");
+    let idle = outcome.timeline[0].tally.latency_ms(0.5);
+    assert!(outcome.total.latency_ms(0.5) < 2.0 * idle);
+    assert_goodput(&outcome, 0.97);
+}
+
+#[test]
+fn a_queue_that_grows_slowly_does_not_become_the_baseline() {
+    let creep: Vec<_> = (0..=30)
+        .map(|step| (f64::from(step) * 4.0, 56.0 + f64::from(step)))
+        .collect();
+    let loads = [patient(5.0, load(&creep))];
+    let outcome = run_unconfigured(&judged_from(
+        120.0,
+        scenario(200.0, service(16, 200.0), loads),
+    ));
+    assert_goodput(&outcome, 0.95);
+    let (_, highest) = limits(&outcome, 170.0..200.0);
+    assert!(highest <= 64, "{highest}");
+}
+
+#[test]
+fn a_surge_that_reaches_max_still_finds_the_knee() {
+    let loads = [load(&[(0.0, 200.0), (4.0, 2_000.0)])];
+    let bounded = policy(json!({"concurrency": {"max": 100}}));
+    let outcome = run(&scenario(10.0, service(16, 40.0), loads), bounded);
+    assert!(limits(&outcome, 8.0..10.0).1 < 40);
+}
+
+#[test]
+fn long_polls_do_not_blur_an_overload() {
+    let polls = Load {
+        poll: Some(20.0),
+        ..patient(30.0, load(&[(0.0, 20.0)]))
+    };
+    let loads = [load(&[(0.0, 100.0), (10.0, 600.0)]), polls];
+    let outcome = run_unconfigured(&judged_from(10.0, scenario(25.0, service(8, 40.0), loads)));
+    let served = outcome.loads[0].served;
+    assert!(served as f64 > 0.93 * 200.0 * 15.0, "{served}");
+}
+
+#[test]
+fn a_service_whose_throughput_falls_past_a_peak_is_held_near_it() {
+    let thrashing = Contention::Share { exponent: 1.4 };
+    for contention in [thrashing, Contention::Gradual { serial: 0.01 }] {
+        let service = Service {
+            contention,
+            max_running: Some(200),
+            ..service(40, 100.0)
+        };
+        let loads = [patient(4.0, load(&[(0.0, 80.0), (10.0, 900.0)]))];
+        let outcome = run_unconfigured(&judged_from(10.0, scenario(50.0, service, loads)));
+        assert_goodput(&outcome, 0.95);
+    }
+}
+
+#[test]
+fn a_full_service_whose_speed_wanders_mostly_stays_full() {
+    let slowdowns = [1.0, 1.6, 1.2, 1.7, 1.5, 1.1].into_iter().cycle();
+    let changes = (4..20).zip(slowdowns).map(|(second, slowdown)| Change {
+        slowdown,
+        ..normal_from(second.into())
+    });
+    let restless = changing(service(16, 40.0), changes.collect::<Vec<_>>());
+    let loads = [load(&[(0.0, 150.0), (3.0, 900.0)])];
+    let overload = judged_from(4.0, scenario(20.0, restless, loads));
+    let goodputs: [f64; 7] = goodputs(&overload);
+    // Now and then it takes the wandering for other proxies' load, and gives way for a while.
+    let [worst, _, _, median, ..] = goodputs;
+    assert!(median >= 0.95 && worst >= 0.8, "{goodputs:?}");
+}
+
+#[test]
+fn a_cold_start_that_collapses_the_service_is_recovered_from() {
+    let mut service = Service {
+        contention: Contention::Share { exponent: 1.2 },
+        max_running: Some(300),
+        ..service(60, 400.0)
+    };
+    service.work.sigma = 1.2;
+    let loads = [patient(6.0, load(&[(0.0, 600.0)]))];
+    let outcome = run_unconfigured(&judged_from(30.0, scenario(70.0, service, loads)));
+    assert_goodput(&outcome, 0.93);
+}
+
+#[test]
+fn in_observe_mode_the_limit_is_an_estimate_of_the_knee() {
+    let loads = [patient(30.0, load(&[(0.0, 80.0), (10.0, 320.0)]))];
+    let spike = scenario(14.0, service(16, 100.0), loads);
+    let outcome = run(&spike, policy(json!({"mode": "observe"})));
+    assert_eq!(outcome.total.served, outcome.total.offered);
+    let (lowest, highest) = limits(&outcome, 13.0..14.0);
+    assert!(lowest >= 8 && highest <= 48, "{lowest} to {highest}");
+}
+
+#[test]
+fn the_limit_follows_workers_that_come_and_go() {
+    let with = |at, workers| Change {
+        workers: Some(workers),
+        ..normal_from(at)
+    };
+    let scaling = changing(service(10, 100.0), [with(15.0, 30), with(30.0, 8)]);
+    let loads = [patient(2.0, load(&[(0.0, 50.0), (3.0, 400.0)]))];
+    let outcome = run_unconfigured(&judged_from(3.0, scenario(45.0, scaling, loads)));
+    assert!(limits(&outcome, 24.0..29.0).1 >= 30);
+    assert!(limits(&outcome, 40.0..44.0).1 <= 16);
+    assert_goodput(&outcome, 0.85);
+}
+
+#[test]
+fn a_brownout_that_makes_work_cheaper_serves_more_than_shedding_alone() {
+    let cheaper = Service {
+        degraded_cost: 0.5,
+        ..service(8, 50.0)
+    };
+    let spike = judged_from(
+        8.0,
+        scenario(20.0, cheaper, [load(&[(0.0, 80.0), (4.0, 480.0)])]),
+    );
+    assert_goodput(&run_unconfigured(&spike), 1.8);
+    assert!(run(&spike, policy(json!({"brownout": false}))).goodput < 1.05);
+}
+
+#[test]
+fn one_slow_upstream_costs_the_others_nothing() {
+    let slow = Service {
+        name: "slow".into(),
+        ..service(4, 500.0)
+    };
+    let loads = vec![
+        load(&[(0.0, 200.0)]),
+        Load {
+            service: 1,
+            ..patient(5.0, load(&[(0.0, 100.0)]))
+        },
+    ];
+    let gateway = Scenario {
+        seconds: 20.0,
+        services: vec![service(16, 20.0), slow],
+        loads,
+        ..Scenario::default()
+    };
+    let outcome = run_unconfigured(&gateway);
+    let (fast, slow) = (&outcome.loads[0], &outcome.loads[1]);
+    assert_eq!((fast.served, fast.degraded), (fast.offered, 0));
+    assert!(fast.latency_ms(0.99) < 70.0);
+    assert!(slow.served_share() < 0.2);
+}
+
+#[test]
+fn the_limit_stays_within_min_and_max() {
+    let bounded = |min: u32, max: u32| {
+        let overload = scenario(10.0, service(8, 50.0), [load(&[(0.0, 50.0), (2.0, 400.0)])]);
+        limits(
+            &run(
+                &overload,
+                policy(json!({"concurrency": {"min": min, "max": max}})),
+            ),
+            0.0..10.0,
+        )
+    };
+    assert_eq!(bounded(30, 1_000).0, 30);
+    assert_eq!(bounded(1, 5).1, 5);
+}
+
+#[test]
+fn a_thrashing_service_that_loses_most_of_its_workers_is_relieved_at_once() {
+    let thrashing = Service {
+        contention: Contention::Share { exponent: 1.35 },
+        ..service(120, 500.0)
+    };
+    let fewer = Change {
+        workers: Some(40),
+        ..normal_from(15.0)
+    };
+    let loads = [patient(10.0, load(&[(0.0, 168.0)]))];
+    let loss = scenario(45.0, changing(thrashing, [fewer]), loads);
+    let [_, median, _] = goodputs(&judged_from(15.0, loss));
+    assert!(median >= 0.85, "{median}");
+}
+
+#[test]
+fn a_small_fast_service_is_not_flooded_by_its_first_surge() {
+    for seed in 0..5 {
+        let loads = [load(&[(0.0, 500.0), (3.0, 2_000.0)])];
+        let surge = Scenario {
+            seed,
+            ..scenario(4.0, service(2, 2.0), loads)
+        };
+        let peak = run_unconfigured(&surge).peak_in_service[0];
+        assert!(peak <= 40, "{peak} with seed {seed}");
+    }
+}

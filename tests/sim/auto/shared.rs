@@ -1,0 +1,51 @@
+//! Proxies that share a service, and do not talk to each other.
+
+use spillway_sim::{Contention, Scenario, Service, cases};
+
+use super::goodputs;
+use crate::support::*;
+
+#[test]
+fn ten_proxies_share_a_service_without_starving_one_another() {
+    let loads = cases::classes(&[(0.0, 100.0), (10.0, 500.0)], 10.0);
+    let shared = Scenario {
+        proxies: 10,
+        threads: 1,
+        ..scenario(60.0, service(100, 500.0), loads)
+    };
+    let outcome = run(&judged_from(10.0, shared), cases::policy());
+    assert_goodput(&outcome, 0.95);
+    // A proxy that was starved would lose its whole tenth of them.
+    let critical = outcome.loads[0].served_share();
+    assert!(critical >= 0.99, "{critical}");
+    let median = outcome.total.latency_ms(0.5);
+    assert!(median < 3.0 * 500.0, "{median} ms");
+}
+
+fn long_overload(proxies: usize, contention: Contention, workers: u32, calm: f64) -> Scenario {
+    let service = Service {
+        contention,
+        max_running: Some(6 * workers),
+        ..service(workers, 200.0)
+    };
+    let loads = [patient(6.0, load(&[(0.0, calm), (20.0, 4.0 * calm)]))];
+    Scenario {
+        proxies,
+        threads: 1,
+        ..judged_from(120.0, scenario(220.0, service, loads))
+    }
+}
+
+#[test]
+fn proxies_do_not_drive_each_other_past_the_peak_in_a_long_overload() {
+    let overload = long_overload(5, Contention::Gradual { serial: 0.01 }, 50, 50.0);
+    let [worst, median, _] = goodputs(&overload);
+    assert!(median >= 0.95 && worst >= 0.9, "{worst} {median}");
+}
+
+#[test]
+fn proxies_with_two_slots_each_hold_a_service_near_its_peak() {
+    let overload = long_overload(6, Contention::Gradual { serial: 0.04 }, 12, 13.0);
+    let [worst, median, _] = goodputs(&overload);
+    assert!(median >= 0.95 && worst >= 0.9, "{worst} {median}");
+}
