@@ -73,7 +73,7 @@ fn a_service_whose_throughput_falls_past_a_peak_is_held_near_it() {
 }
 
 #[test]
-fn a_full_service_whose_speed_wanders_mostly_stays_full() {
+fn a_full_service_whose_speed_wanders_stays_full() {
     let slowdowns = [1.0, 1.6, 1.2, 1.7, 1.5, 1.1].into_iter().cycle();
     let changes = (4..20).zip(slowdowns).map(|(second, slowdown)| Change {
         slowdown,
@@ -82,10 +82,8 @@ fn a_full_service_whose_speed_wanders_mostly_stays_full() {
     let restless = changing(service(16, 40.0), changes.collect::<Vec<_>>());
     let loads = [load(&[(0.0, 150.0), (3.0, 900.0)])];
     let overload = judged_from(4.0, scenario(20.0, restless, loads));
-    let goodputs: [f64; 7] = goodputs(&overload);
-    // Now and then it takes the wandering for other proxies' load, and gives way for a while.
-    let [worst, _, _, median, ..] = goodputs;
-    assert!(median >= 0.95 && worst >= 0.8, "{goodputs:?}");
+    let [worst, ..] = goodputs::<7>(&overload);
+    assert!(worst >= 0.95, "{worst}");
 }
 
 #[test]
