@@ -174,6 +174,24 @@ fn spare_slots_on_other_workers_refuse_nobody() {
 }
 
 #[test]
+fn every_worker_sees_the_true_count_one_request_before_it_must_be_exact() {
+    for exact_by in 2..40 {
+        for seed in 0..20 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut proxy = Proxy::new(Terms {
+                exact_by,
+                ..terms(100, 0)
+            });
+            (1..exact_by).for_each(|id| proxy.arrive(rng.usize(..4), request(id.into())));
+            for gate in &mut proxy.gates {
+                gate.look(&proxy.world.turn());
+                assert_eq!(gate.sight().in_flight, exact_by - 1, "seed {seed}");
+            }
+        }
+    }
+}
+
+#[test]
 fn far_from_the_limit_requests_leave_the_record_alone() {
     let mut proxy = Proxy::full(terms(100, 10));
     let before = proxy.world.store.entries();

@@ -259,8 +259,9 @@ impl<'a> Visit<'a> {
         is_mine.then_some(class)
     }
 
+    /// However small the count, this holds at least one slot before it must be exact.
     fn is_tight(&self) -> bool {
-        self.taken() > self.exact_by() * 7 / 8 || self.record.sum(Row::waiting) > 0
+        self.taken() >= self.exact_by() * 7 / 8 || self.record.sum(Row::waiting) > 0
     }
 
     fn exact_by(&self) -> u64 {
