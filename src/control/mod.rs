@@ -157,7 +157,7 @@ impl Controller {
             _ => is_capacity,
         };
         let queue = match (is_capacity, is_swamped) {
-            (false, _) => self.backlog.hopeful(self.limit),
+            (false, _) => self.backlog.hopeful(self.limit, occupancy.waiting),
             (true, false) => self.backlog.patient(self.limit),
             (true, true) => self.backlog.brief(self.limit),
         };

@@ -11,13 +11,16 @@ use super::{Ending, Sample, Tick};
 use crate::time::{MILLISECOND, Micros, SECOND};
 
 /// Under Envoy's idle timeout of five minutes, so that a waiter still gets its refusal.
-const LONGEST_WAIT: Micros = 240 * SECOND;
+pub(super) const LONGEST_WAIT: Micros = 240 * SECOND;
 /// Each waiter is a stream that Envoy keeps in memory.
 const MOST_WAITERS: u32 = 10_000;
 /// The pace is a mean over about this many requests.
 const PACE_SAMPLES: u32 = 32;
 /// Stands in for the pace until a request has been served.
 const ASSUMED_PACE: Micros = 250 * MILLISECOND;
+
+/// With fewer waiters than this for each slot, oldest first serves all within as many paces.
+const SHORT_QUEUE: u32 = 2;
 
 /// So many waiters must have left before their patience counts.
 const LEAVERS: u64 = 8;
@@ -73,15 +76,20 @@ impl Backlog {
 
     /// For a limit that is still on its way up. A cut or a climb takes as long as the slowest
     /// requests do, and newest first would starve waiters that there will be room for.
-    pub fn hopeful(&self, limit: u32) -> Defaults {
+    pub fn hopeful(&self, limit: u32, waiting: u32) -> Defaults {
         let patient = self.patient(limit);
         let longest = self
             .slowest
             .saturating_mul(8)
             .clamp(self.paces(40, 0), LONGEST_WAIT);
+        let is_short = waiting / SHORT_QUEUE < limit;
         Defaults {
             timeout: patient.timeout.max(longest.min(self.patience())),
-            standing_after: self.paces(5, 500 * MILLISECOND),
+            standing_after: if is_short {
+                Micros::MAX
+            } else {
+                self.paces(5, 500 * MILLISECOND)
+            },
             ..patient
         }
     }
@@ -95,7 +103,10 @@ impl Backlog {
     }
 
     pub fn brief(&self, limit: u32) -> Defaults {
-        let timeout = self.paces(4, 100 * MILLISECOND).min(self.patience());
+        // Slow requests can hold all of a few slots, and then even the first waiter needs longer.
+        let next_slot = self.slowest.saturating_mul(4) / u64::from(limit.max(1));
+        let timeout = self.paces(4, next_slot.max(100 * MILLISECOND));
+        let timeout = timeout.min(self.patient(limit).timeout);
         // More waiters than the service can start within the timeout could only expire.
         let can_start = u64::from(limit).saturating_mul(timeout) / self.paces(1, 1);
         Defaults {

@@ -213,3 +213,16 @@ fn jitter_spreads_out_clients_that_obey_retry_after() {
     assert_eq!(busiest_tenth(false), 490);
     assert!(busiest_tenth(true) < 300);
 }
+
+#[test]
+fn critical_requests_outwait_the_slow_ones_that_hold_a_few_slots() {
+    let loads = spillway_sim::cases::classes(&[(0.0, 60.0)], 5.0);
+    let two_slots = policy(json!({
+        "class": {"header": "x-request-class"},
+        "concurrency": {"algorithm": "fixed", "limit": 2},
+    }));
+    let outcome = run(&scenario(200.0, mixed_service(2), loads), two_slots);
+    let critical = outcome.loads[0].served_share();
+    assert!(critical >= 0.99, "{critical}");
+    assert_eq!(outcome.total.late, 0);
+}

@@ -58,6 +58,14 @@ pub fn in_class(class: &str, load: Load) -> Load {
     }
 }
 
+/// One request in ten takes 31 times as long as the others. The mean is 100 ms.
+pub fn mixed_service(workers: u32) -> Service {
+    let mut mixed = service(workers, 25.0);
+    (mixed.work.slow_share, mixed.work.slow_ms) = (0.1, 775.0);
+    mixed.work.sigma = 0.3;
+    mixed
+}
+
 pub fn patient(deadline: Seconds, load: Load) -> Load {
     Load { deadline, ..load }
 }
