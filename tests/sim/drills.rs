@@ -6,21 +6,10 @@ use spillway_sim::cases::{self, Case};
 use crate::support::{policy, run};
 
 /// Larger cases take too long for a test.
-const MOST_REQUESTS: f64 = 20_000.0;
+const MOST_COST: f64 = 20_000.0;
 
 fn small_cases(draw: fn(u64) -> Case) -> impl Iterator<Item = Case> {
-    (0..).map(draw).filter(|case| {
-        let peak = |load: &spillway_sim::Load| {
-            load.rates
-                .iter()
-                .map(|rate| rate.per_second)
-                .fold(0.0, f64::max)
-        };
-        let rate: f64 = case.scenario.loads.iter().map(peak).sum();
-        // A long case costs its ticks, however few its requests.
-        let ticks = case.scenario.proxies as f64 * 50.0;
-        (rate + ticks) * case.scenario.seconds < MOST_REQUESTS
-    })
+    (0..).map(draw).filter(|case| case.cost() < MOST_COST)
 }
 
 #[test]

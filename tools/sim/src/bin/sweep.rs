@@ -7,8 +7,11 @@ use rayon::prelude::*;
 use spillway_sim::Point;
 use spillway_sim::cases::{self, Case, Score};
 
-const USAGE: &str = "usage: sweep [drills | overloads | healthy] [FIRST_SEED COUNT]
+const USAGE: &str = "usage: sweep [drills | overloads | long | healthy] [FIRST_SEED COUNT]
 With a COUNT of 1 it prints the case's timeline.";
+
+/// Long overloads that cost more than this to simulate are left out.
+const MOST_COST: f64 = 500_000.0;
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -25,10 +28,12 @@ fn main() -> ExitCode {
         (None, Some((few, many))) => {
             drills(few);
             overloads(many.clone());
+            long(many.clone());
             healthy(many);
         }
         (Some(&"drills"), Some((few, _))) => drills(few),
         (Some(&"overloads"), Some((_, many))) => overloads(many),
+        (Some(&"long"), Some((_, many))) => long(many),
         (Some(&"healthy"), Some((_, many))) => healthy(many),
         _ => {
             eprintln!("{USAGE}");
@@ -73,7 +78,18 @@ fn drills(seeds: Range<u64>) {
 
 fn overloads(seeds: Range<u64>) {
     println!("\nOverloads, seeds {seeds:?}; those under 85% goodput:");
-    let results = sweep(seeds, cases::overload, 0.85);
+    print_goodputs(&sweep(seeds.map(cases::overload).collect(), 0.85));
+}
+
+fn long(seeds: Range<u64>) {
+    println!("\nLong overloads, the small ones of seeds {seeds:?}; those under 85% goodput:");
+    let small = seeds
+        .map(cases::long_overload)
+        .filter(|case| case.cost() < MOST_COST);
+    print_goodputs(&sweep(small.collect(), 0.85));
+}
+
+fn print_goodputs(results: &[(Case, f64)]) {
     println!(
         "\n| Service | Cases | Reach 95% | Reach 85% | Median % | Worst % |\n|---|---|---|---|---|---|"
     );
@@ -100,7 +116,7 @@ fn overloads(seeds: Range<u64>) {
 fn healthy(seeds: Range<u64>) {
     println!("\nHealthy cases, seeds {seeds:?}; those with under 99.9% served:");
     let served = sorted(
-        sweep(seeds, cases::healthy, 0.999)
+        sweep(seeds.map(cases::healthy).collect(), 0.999)
             .into_iter()
             .map(|(_, served)| served),
     );
@@ -110,8 +126,8 @@ fn healthy(seeds: Range<u64>) {
 }
 
 /// Prints the cases whose goodput is under `bar`, and returns each with its goodput.
-fn sweep(seeds: Range<u64>, draw: fn(u64) -> Case, bar: f64) -> Vec<(Case, f64)> {
-    let is_single = seeds.end - seeds.start == 1;
+fn sweep(cases: Vec<Case>, bar: f64) -> Vec<(Case, f64)> {
+    let is_single = cases.len() == 1;
     let run = |case: Case| {
         let outcome = case.run();
         if outcome.goodput < bar || is_single {
@@ -122,7 +138,7 @@ fn sweep(seeds: Range<u64>, draw: fn(u64) -> Case, bar: f64) -> Vec<(Case, f64)>
         }
         (case, outcome.goodput)
     };
-    seeds.par_bridge().map(draw).map(run).collect()
+    cases.into_iter().par_bridge().map(run).collect()
 }
 
 fn print_point(point: &Point) {

@@ -26,6 +26,18 @@ impl Case {
         matches!(self.scenario.services[0].contention, Contention::Queue)
     }
 
+    /// About how many requests and ticks it takes to simulate.
+    pub fn cost(&self) -> f64 {
+        let peak = |load: &Load| {
+            load.rates
+                .iter()
+                .map(|rate| rate.per_second)
+                .fold(0.0, f64::max)
+        };
+        let requests: f64 = self.scenario.loads.iter().map(peak).sum();
+        (requests + self.scenario.proxies as f64 * 50.0) * self.scenario.seconds
+    }
+
     pub fn run(&self) -> Outcome {
         Simulation::new(&self.scenario, policy()).finish()
     }
@@ -94,6 +106,17 @@ pub fn overload(seed: u64) -> Case {
     };
     draft.service.changes.push(change);
     draft.into_case(story, &rates, 0.99)
+}
+
+/// The same overload goes on twelve times as long, and the second half shows whether it drifts.
+pub fn long_overload(seed: u64) -> Case {
+    let mut case = overload(seed);
+    let scenario = &mut case.scenario;
+    let phase = scenario.seconds - scenario.judged_from;
+    scenario.judged_from += 6.0 * phase;
+    scenario.seconds = scenario.judged_from + 6.0 * phase;
+    scenario.interval *= 12.0;
+    case
 }
 
 /// The service can do all that arrives, though its traffic or latency changes at once.

@@ -5,7 +5,7 @@ mod drills;
 
 use spillway::policy::Policy;
 
-pub use drawn::{Case, healthy, overload};
+pub use drawn::{Case, healthy, long_overload, overload};
 pub use drills::{Drill, Score, drills};
 
 use crate::scenario::{Load, Rate, Seconds};
