@@ -2,6 +2,8 @@ use bytemuck::{Pod, Zeroable};
 
 use super::reading::Reading;
 
+/// Latency this near the baseline is as good as ever.
+pub const NEAR: f64 = 0.15;
 /// A calm round this far above the baseline may be the start of a queue, and is not learned from.
 const CALM_RISE: f64 = 0.3;
 /// The same for a baseline that is not firm, since the first answers are the quick ones.
@@ -81,6 +83,11 @@ impl Baseline {
     /// How far above it a reading is.
     pub fn excess(&self, reading: &Reading) -> f64 {
         reading.latency - self.latency
+    }
+
+    /// Whether a reading is surely as good as ever.
+    pub fn is_near(&self, reading: &Reading) -> bool {
+        self.is_firm() && self.excess(reading) < NEAR
     }
 
     /// Returns the weight that the reading got, unless it was too slow to be calm.

@@ -4,8 +4,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::baseline::NEAR;
 use super::reading::Reading;
-use super::search::NEAR_BASELINE;
 use super::{Auto, FEWEST_SLOTS, Phase};
 use crate::control::Tick;
 
@@ -44,7 +44,7 @@ impl Auto {
             Phase::Drain => round.has_lost(NEARLY_ALL),
             _ => tick.is_binding && (round.is_losing(COLLAPSE) || round.has_lost(0.5)),
         };
-        let is_hung = self.is_silent_for(HUNG_AFTER) && self.flow.silence > 2.0 * self.flow.longest;
+        let is_hung = self.is_silent_for(HUNG_AFTER) && self.flow.is_unusually_silent();
         is_collapsing || round.is_futile() || round.is_failing() || is_hung
     }
 
@@ -74,8 +74,8 @@ impl Auto {
         drain.rounds = drain.rounds.saturating_add(1);
         drain.level_rounds = u32::from(is_level) * drain.level_rounds.saturating_add(1);
         let is_lossy = reading.extra_loss > LINGERING;
-        let is_as_ever = self.baseline.is_firm()
-            && self.baseline.excess(&reading) < NEAR_BASELINE + reading.error();
+        let is_as_ever =
+            self.baseline.is_firm() && self.baseline.excess(&reading) < NEAR + reading.error();
         if !is_as_ever && drain.level_rounds < if is_lossy { STUBBORN_ROUNDS } else { 1 } {
             self.last = reading;
             let factor = if is_lossy { FURTHER_RETREAT } else { 1.0 };

@@ -67,6 +67,11 @@ impl Flow {
         };
     }
 
+    /// For longer than slow requests explain.
+    pub fn is_unusually_silent(&self) -> bool {
+        self.silence > 2.0 * self.longest
+    }
+
     pub fn break_silence(&mut self) {
         self.silence = 0.0;
     }

@@ -186,7 +186,11 @@ impl Auto {
 
     /// The limit that lets scouts through, for one step of each silence. Otherwise 0.
     fn room_for_scouts(&mut self, tick: &Tick) -> f64 {
-        let is_silent = self.is_silent_for(SCOUT_AFTER);
+        // With a few slots, a full service is often silent while its slowest ordinary requests hold
+        // them all. A scout's quick answer would park those, and so add to the overload.
+        let is_full = self.is_at_capacity() || self.phase() == Phase::Drain;
+        let is_silent =
+            self.is_silent_for(SCOUT_AFTER) && (!is_full || self.flow.is_unusually_silent());
         let has_scouted = std::mem::replace(&mut self.has_scouted, is_silent.into());
         if !is_silent || has_scouted.is_set() {
             return 0.0;

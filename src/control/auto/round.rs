@@ -182,7 +182,7 @@ impl Round {
         self.ended >= AWAITED * self.started
     }
 
-    pub fn is_lagging(&self) -> bool {
+    fn is_lagging(&self) -> bool {
         self.ended < LAGGING * self.started
     }
 

@@ -161,3 +161,18 @@ fn the_dips_that_try_a_slowed_service_come_to_an_end() {
     let (lowest, _) = limits(&outcome, 25.0..40.0);
     assert!(lowest >= 80, "{lowest}");
 }
+
+#[test]
+fn a_service_that_slows_from_seconds_to_a_minute_is_served() {
+    let slower = Change {
+        slowdown: 8.0,
+        ..normal_from(600.0)
+    };
+    let loads = [patient(900.0, load(&[(0.0, 0.5)]))];
+    let slowed = Scenario {
+        threads: 1,
+        ..scenario(3_000.0, changing(service(60, 6_000.0), [slower]), loads)
+    };
+    let [worst, ..] = goodputs::<5>(&slowed);
+    assert!(worst >= 0.999, "{worst}");
+}

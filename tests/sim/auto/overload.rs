@@ -28,13 +28,17 @@ fn a_queue_that_grows_slowly_does_not_become_the_baseline() {
         .map(|step| (f64::from(step) * 4.0, 56.0 + f64::from(step)))
         .collect();
     let loads = [patient(5.0, load(&creep))];
-    let outcome = run_unconfigured(&judged_from(
-        120.0,
-        scenario(200.0, service(16, 200.0), loads),
-    ));
-    assert_goodput(&outcome, 0.95);
-    let (_, highest) = limits(&outcome, 170.0..200.0);
-    assert!(highest <= 64, "{highest}");
+    let creeping = judged_from(120.0, scenario(200.0, service(16, 200.0), loads));
+    let is_held = |&seed: &u64| {
+        let outcome = run_unconfigured(&Scenario {
+            seed,
+            ..creeping.clone()
+        });
+        outcome.goodput >= 0.95 && limits(&outcome, 170.0..200.0).1 <= 64
+    };
+    // At the end demand is only 7% over capacity, and about one run in six is still slow to see it.
+    let held = (0..20).filter(is_held).count();
+    assert!(held >= 15, "{held}");
 }
 
 #[test]
@@ -206,4 +210,16 @@ fn a_small_fast_service_is_not_flooded_by_its_first_surge() {
         let peak = run_unconfigured(&surge).peak_in_service[0];
         assert!(peak <= 40, "{peak} with seed {seed}");
     }
+}
+
+#[test]
+fn slow_requests_in_a_full_service_s_few_slots_do_not_pass_for_long_polls() {
+    let small = Service {
+        contention: Contention::Gradual { serial: 0.1 },
+        max_running: Some(12),
+        ..mixed_service(3)
+    };
+    let loads = [patient(8.0, load(&[(0.0, 6.0), (40.0, 40.0)]))];
+    let [worst, _, median, ..] = goodputs::<5>(&judged_from(100.0, scenario(300.0, small, loads)));
+    assert!(median >= 0.95 && worst >= 0.9, "{worst} {median}");
 }

@@ -49,3 +49,14 @@ fn proxies_with_two_slots_each_hold_a_service_near_its_peak() {
     let [worst, median, _] = goodputs(&overload);
     assert!(median >= 0.95 && worst >= 0.9, "{worst} {median}");
 }
+
+#[test]
+fn proxies_do_not_drift_up_together_in_a_quarter_of_an_hour() {
+    let overload = Scenario {
+        seconds: 900.0,
+        judged_from: 600.0,
+        ..long_overload(3, Contention::Share { exponent: 1.2 }, 15, 35.0)
+    };
+    let [worst, median, _] = goodputs(&overload);
+    assert!(median >= 0.9 && worst >= 0.88, "{worst} {median}");
+}

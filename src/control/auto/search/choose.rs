@@ -3,6 +3,8 @@
 use super::super::reading::Reading;
 use super::super::{Auto, FEWEST_SLOTS};
 use super::Outlook;
+use crate::control::queue::LONGEST_WAIT;
+use crate::time::as_seconds;
 
 /// The most that a leap raises the limit by: with care, and at this chance of room.
 const CAREFUL_RISE: f64 = 1.43;
@@ -13,6 +15,8 @@ const SAFE_AFTER_LOSS: (f64, f64) = (0.07, 0.74);
 /// With this chance that the knee is above every level tried, a climb goes on from so many times
 /// the highest.
 const RESUMED_CLIMB: (f64, f64) = (0.51, 2.4);
+/// If the service is healthy, the cut at the onset makes requests wait for up to this many latencies.
+const CUT_LATENCIES: f64 = 8.0;
 /// The lowest factor of a leap.
 const DEEPEST_CUT: f64 = 0.39;
 /// Only more in flight can show that a slow service is healthy. So from this favoured chance of it,
@@ -25,7 +29,7 @@ const SOUNDING_DEPTH: f64 = 0.45;
 const SURELY_UNHEALTHY: f64 = 0.02;
 const SOUNDING_ROUNDS: u32 = 3;
 /// Demand needs at most this many times the limit, with this chance of a healthy service.
-const NEARLY_SERVED: (f64, f64) = (1.38, 0.03);
+const NEARLY_SERVED: (f64, f64) = (1.38, 0.15);
 /// A latency this far over the lowest starts to restrain a rise, and so much further would stop it.
 const RESTRAINT_FROM: f64 = 0.2;
 const RESTRAINT_RANGE: f64 = 0.38;
@@ -43,14 +47,19 @@ const NUDGE_DOWN: f64 = 0.57;
 /// From this chance of a healthy service, a nudge is a rise by so many times the chance.
 const NUDGE_HOPE: (f64, f64) = (0.4, 0.48);
 /// A proxy that serves less than this share of its demand takes more from the others, with this pull.
-const STARVED: (f64, f64) = (0.25, 0.12);
+const STARVED: (f64, f64) = (0.25, 0.25);
 
 impl Auto {
     /// While seeking.
     pub(super) fn leap(&self, reading: &Reading, outlook: Outlook) -> f64 {
         let (search, from) = (&self.search, self.search.held);
         if search.rounds == 1 && search.onset.has_cut.is_set() {
-            return self.limit;
+            let can_outlast = CUT_LATENCIES * reading.mean() < as_seconds(LONGEST_WAIT);
+            return if can_outlast {
+                self.limit
+            } else {
+                search.highest
+            };
         }
         let most = self.highest_leap(reading, outlook);
         let best = self.best_between(DEEPEST_CUT * from, most, outlook);

@@ -39,8 +39,6 @@ const LASTING_FAVOUR: f64 = 1.36;
 const FADING_FAVOUR: f64 = 4.5;
 const FAVOUR_ROUNDS: f64 = 8.8;
 
-/// Latency this near the baseline is as good as ever.
-pub const NEAR_BASELINE: f64 = 0.15;
 /// A swaying limit is at the knee unless there is this chance of room above it.
 const SOME_ROOM: f64 = 0.47;
 /// At a raised latency, demand may be met at the other proxies' cost. It must be so for this many
@@ -182,9 +180,8 @@ impl Auto {
     /// After a round whose demand was met.
     fn is_over(&self, reading: &Reading, outlook: Outlook) -> bool {
         let is_swaying = self.phase() == Phase::Sway;
-        let is_as_ever = self.baseline.is_firm() && self.baseline.excess(reading) < NEAR_BASELINE;
         let is_tried = self.search.dips >= TRIAL_DIPS;
-        (is_as_ever && (!is_swaying || outlook.room > SOME_ROOM))
+        (self.baseline.is_near(reading) && (!is_swaying || outlook.room > SOME_ROOM))
             || (is_tried && outlook.healthy > PROVED_HEALTHY)
     }
 

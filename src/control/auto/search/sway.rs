@@ -4,12 +4,13 @@
 
 use bytemuck::{Contiguous, Pod, Zeroable};
 
+use super::super::baseline::NEAR;
 use super::super::flag::Flag;
 use super::super::reading::Reading;
 use super::super::round::Round;
 use super::super::{Auto, Phase};
+use super::Outlook;
 use super::swing::Beat;
-use super::{NEAR_BASELINE, Outlook};
 use crate::control::Tick;
 use crate::time::{Micros, as_seconds};
 
@@ -143,7 +144,9 @@ impl Auto {
         let is_far_under = self.is_far_under(&reading, step);
         let is_far_over = step.exp() < FAR_OVER.0 && outlook.sharing < FAR_OVER.1;
         if (is_far_under || is_far_over) && self.search.met_rounds == 0 {
-            self.search.rounds_since_change *= u32::from(!is_far_under);
+            if is_far_under {
+                self.search.rounds_since_change = 0;
+            }
             self.seek_again(tick);
         } else {
             self.start_beat(tick);
@@ -154,14 +157,16 @@ impl Auto {
     /// The limit that the beat swung around, and the log of the level that it reached.
     ///
     /// A proxy whose demand was met still counts the swing. The others made it, if there are any,
-    /// and a latency that follows it shows that the service is full.
+    /// and a latency that follows it shows that the service is full. A trial can let in far more
+    /// than that limit, and the latency is then of those.
     fn levels_of(&self, reading: &Reading) -> (f64, f64) {
         let Beat { aim, swing, .. } = self.sway.beat;
         if reading.binding < 0.5 {
             let centre = self
                 .limit
                 .min(UNBOUND.0 * reading.in_flight.max(self.search.needed()) + UNBOUND.1);
-            return (centre, aim.min(centre * swing.exp()).max(1.0).ln());
+            let level = aim.min(centre * swing.exp()).max(1.0).ln();
+            return (centre, level.max(reading.level));
         }
         let (aim, (at_starts, over_time)) = (aim.ln(), MEASURED_SHARES);
         if reading.level > aim + FAR_OVER_AIM {
@@ -177,7 +182,7 @@ impl Auto {
     /// Among other proxies, a climb that latency does not follow seems to be only their yielding.
     /// But at the calm's latency nobody has anything to yield, so the service has grown.
     fn is_far_under(&mut self, reading: &Reading, step: f64) -> bool {
-        let is_idle = self.baseline.excess(reading) < NEAR_BASELINE;
+        let is_idle = self.baseline.excess(reading) < NEAR;
         self.sway.climb = f64::from(is_idle) * (self.sway.climb + step).max(0.0);
         let room = self.belief.chance_of_knee_above(FAR_UNDER.0 * self.limit);
         self.sway.climb > LONG_CLIMB || (room > FAR_UNDER.1 && self.licence(reading) > 0.5)

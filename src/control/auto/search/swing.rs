@@ -8,7 +8,6 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::super::Auto;
-use super::super::flow::with_margin;
 use crate::control::Tick;
 use crate::time::{MILLISECOND, Micros, SECOND, as_seconds};
 
@@ -31,9 +30,9 @@ const CLEAR_BEAT: (f64, f64) = (400.0, 0.33);
 /// Each beat of the search lengthens the cycle by this share, times a power of the clarity.
 const REST_GROWTH: f64 = 0.18;
 const REST_CLARITY_POWER: f64 = 0.4;
-/// The sum is raised to this power, and is at most so much.
+/// The sum is raised to this power, and is at most so much: alone, and otherwise.
 const REST_POWER: f64 = 1.21;
-const MOST_REST: f64 = 15.0;
+const MOST_REST: (f64, f64) = (15.0, 6.0);
 /// The depth of a dip and of a lift at a clarity of 1, and the power of it that they shrink by.
 const DIP_DEPTH: f64 = 0.13;
 const LIFT_DEPTH: f64 = 0.11;
@@ -42,6 +41,9 @@ const DEPTH_POWER: f64 = 0.4;
 const DEPTH_FACTORS: (f64, f64) = (0.46, 1.62);
 /// They are deeper by this share at first, for about so many beats.
 const FIRST_DEPTH: (f64, f64) = (0.67, 6.1);
+/// Proxies that share a service drift up together, past where a shallow dip would reach the idle
+/// latency. So after this many beats, their dips are so many times deeper.
+const DRIFT: (f64, f64) = (32.0, 3.0);
 /// A lift costs little, so between cycles there is one of this depth by chance.
 const PRIVATE_LIFT: f64 = 0.17;
 /// That chance is raised by the chance of room, within these.
@@ -67,6 +69,9 @@ const HIGH_LIFTS: [f64; 3] = [1.45, 1.3, 1.2];
 const LIFT_COST: f64 = 0.075;
 /// A dip in a trial leaves at least this share of the slots that demand needs.
 const TRIAL_DIP: f64 = 0.75;
+/// Its other beats allow this many times those slots, and so many deviations more. Given more room,
+/// a service that is only just full would keep the queue itself.
+const TRIAL_ROOM: (f64, f64) = (1.1, 3.0);
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -105,8 +110,10 @@ impl Auto {
             .powf(-DEPTH_POWER)
             .clamp(DEPTH_FACTORS.0, DEPTH_FACTORS.1)
             * (1.0 + FIRST_DEPTH.0 * (-age / FIRST_DEPTH.1).exp());
+        let is_drifting = !is_alone && age > DRIFT.0;
         let swing = match (tick.wall / length + 1) % cycle {
             0 => LIFT_DEPTH * depth,
+            1 if is_drifting => -DRIFT.1 * DIP_DEPTH * depth,
             1 => -DIP_DEPTH * depth,
             _ => 0.0,
         };
@@ -116,7 +123,10 @@ impl Auto {
             (true, true) => {
                 search.needed() * swing.exp().max(TRIAL_DIP) + search.needed().sqrt() / 2.0
             }
-            (true, false) => with_margin(search.needed()).max(search.held),
+            (true, false) => {
+                let (times, deviations) = TRIAL_ROOM;
+                (times * search.needed() + deviations * search.needed().sqrt()).max(search.held)
+            }
             _ if is_alone => self.aim_alone(swing + private),
             _ => search.held * (swing + private).exp(),
         };
@@ -154,14 +164,13 @@ impl Auto {
 
     /// A swing costs throughput, so they get rarer as more has been learned. `age` is in beats.
     fn beats_in_cycle(&self, age: f64, clarity: f64, is_alone: bool) -> u64 {
-        let mut rest = (REST_GROWTH * age * clarity.powf(REST_CLARITY_POWER))
-            .powf(REST_POWER)
-            .min(MOST_REST);
-        if is_alone {
-            rest *= (FEW_SLOTS.0 / self.search.held)
-                .clamp(1.0, FEW_SLOTS.0)
-                .powf(FEW_SLOTS.1);
-        }
+        let rest = (REST_GROWTH * age * clarity.powf(REST_CLARITY_POWER)).powf(REST_POWER);
+        let rest = if is_alone {
+            let fewness = (FEW_SLOTS.0 / self.search.held).clamp(1.0, FEW_SLOTS.0);
+            rest.min(MOST_REST.0) * fewness.powf(FEW_SLOTS.1)
+        } else {
+            rest.min(MOST_REST.1)
+        };
         2 << ((1.0 + rest).log2() as u32).min(8)
     }
 
@@ -184,7 +193,8 @@ impl Auto {
                 .min(centre - 1.0)
         } else if swing > 0.0 {
             let mut lifts = HIGH_LIFTS.into_iter().map(|factor| factor * centre);
-            let highest = lifts.find(|&lift| worth(lift) > worth(centre) - LIFT_COST);
+            let least_worth = worth(centre) - LIFT_COST;
+            let highest = lifts.find(|&lift| worth(lift) > least_worth);
             highest.unwrap_or(0.0).max(aim).round().max(centre + 1.0)
         } else {
             centre
