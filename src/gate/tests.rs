@@ -182,7 +182,7 @@ fn every_worker_sees_the_true_count_one_request_before_it_must_be_exact() {
                 exact_by,
                 ..terms(100, 0)
             });
-            (1..exact_by).for_each(|id| proxy.arrive(rng.usize(..4), request(id.into())));
+            (1..exact_by).for_each(|id| proxy.arrive(rng.usize(..4), request(id)));
             for gate in &mut proxy.gates {
                 gate.look(&proxy.world.turn());
                 assert_eq!(gate.sight().in_flight, exact_by - 1, "seed {seed}");
