@@ -85,9 +85,9 @@ impl Baseline {
         reading.latency - self.latency
     }
 
-    /// Whether a reading is surely as good as ever.
-    pub fn is_near(&self, reading: &Reading) -> bool {
-        self.is_firm() && self.excess(reading) < NEAR
+    /// Whether a reading is as good as ever, or within `slack` of that.
+    pub fn is_near(&self, reading: &Reading, slack: f64) -> bool {
+        self.is_firm() && self.excess(reading) < NEAR + slack
     }
 
     /// Returns the weight that the reading got, unless it was too slow to be calm.

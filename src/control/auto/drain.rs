@@ -4,7 +4,6 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::baseline::NEAR;
 use super::reading::Reading;
 use super::{Auto, FEWEST_SLOTS, Phase};
 use crate::control::Tick;
@@ -74,8 +73,7 @@ impl Auto {
         drain.rounds = drain.rounds.saturating_add(1);
         drain.level_rounds = u32::from(is_level) * drain.level_rounds.saturating_add(1);
         let is_lossy = reading.extra_loss > LINGERING;
-        let is_as_ever =
-            self.baseline.is_firm() && self.baseline.excess(&reading) < NEAR + reading.error();
+        let is_as_ever = self.baseline.is_near(&reading, reading.error());
         if !is_as_ever && drain.level_rounds < if is_lossy { STUBBORN_ROUNDS } else { 1 } {
             self.last = reading;
             let factor = if is_lossy { FURTHER_RETREAT } else { 1.0 };

@@ -181,7 +181,7 @@ impl Auto {
     fn is_over(&self, reading: &Reading, outlook: Outlook) -> bool {
         let is_swaying = self.phase() == Phase::Sway;
         let is_tried = self.search.dips >= TRIAL_DIPS;
-        (self.baseline.is_near(reading) && (!is_swaying || outlook.room > SOME_ROOM))
+        (self.baseline.is_near(reading, 0.0) && (!is_swaying || outlook.room > SOME_ROOM))
             || (is_tried && outlook.healthy > PROVED_HEALTHY)
     }
 
