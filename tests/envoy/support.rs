@@ -62,11 +62,11 @@ pub async fn expect_admitted(service: &Service, call: Call, sent: usize, admitte
 /// Under a [`queueing`] policy, proves by using them that exactly this many slots are free.
 pub async fn expect_free_slots(envoy: &Envoy, service: &Service, free: usize) {
     envoy.wait_for_queued(0).await;
-    let before = service.held();
     let probes = envoy.get("/probe").hold().times(free + 1);
-    service.wait_for_held(before + free).await;
+    // Only probes count: a waiter that gets a slot as its client leaves is held for a moment too.
+    eventually_eq("held probes", free, async || service.held_at("/probe")).await;
     envoy.wait_for_queued(1).await;
-    assert_eq!(service.held(), before + free);
+    assert_eq!(service.held_at("/probe"), free);
     eventually_eq("the probes to end", free + 1, async || {
         service.release_path("/probe");
         probes.answered()

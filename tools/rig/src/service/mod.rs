@@ -105,6 +105,12 @@ impl Service {
         self.still_held().held.len()
     }
 
+    /// How many of those have this path.
+    pub fn held_at(&self, path: &str) -> usize {
+        let state = self.still_held();
+        state.held.iter().filter(|(held, _)| held == path).count()
+    }
+
     /// Waits until exactly this many are held.
     pub async fn wait_for_held(&self, count: usize) {
         eventually_eq("held requests", count, async || self.held()).await;
