@@ -19,6 +19,13 @@ pub enum Ending {
     Ignored,
 }
 
+impl Ending {
+    /// No answer reached the client, though the service may go on working.
+    pub(super) fn is_lost(self) -> bool {
+        matches!(self, Self::TimedOut | Self::Abandoned)
+    }
+}
+
 /// Travels with a request from [`Meter::start`] to [`Meter::finish`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {

@@ -24,6 +24,8 @@ const SHORT_QUEUE: u32 = 2;
 
 /// So many waiters must have left before their patience counts.
 const LEAVERS: u64 = 8;
+/// Once this many have left, the oldest of the rest may be about to, and would only waste a slot.
+const FIRST_LEAVERS: u64 = 2;
 /// One that left sooner changed its mind, and says nothing about the others' deadline.
 const LEAST_PATIENCE: Micros = 400 * MILLISECOND;
 
@@ -43,13 +45,18 @@ pub(super) struct Backlog {
     slowest: Micros,
     /// For how long the limit has been binding without a break.
     stood: Micros,
-    /// The waiters that left in that time, and the sum of their waits.
+    /// The clients that left in that time, in the queue or soon after it.
+    all_leavers: u64,
+    /// Those of them that had been patient, and the sum of their waits.
     leavers: u64,
     leavers_waited: Micros,
 }
 
 impl Backlog {
     pub fn absorb(&mut self, sample: &Sample) {
+        if sample.ending == Ending::Abandoned && sample.waited > sample.held / 2 {
+            self.note_leaver(sample.waited.saturating_add(sample.held));
+        }
         if matches!(sample.ending, Ending::Served | Ending::Rejected) {
             self.slowest = (self.slowest - self.slowest / 256).max(sample.held);
             self.samples = self.samples.saturating_add(1).min(PACE_SAMPLES);
@@ -58,6 +65,7 @@ impl Backlog {
     }
 
     pub fn note_leaver(&mut self, waited: Micros) {
+        self.all_leavers = self.all_leavers.saturating_add(1);
         if waited >= LEAST_PATIENCE {
             self.leavers = self.leavers.saturating_add(1);
             self.leavers_waited = self.leavers_waited.saturating_add(waited);
@@ -69,7 +77,8 @@ impl Backlog {
         if tick.is_binding {
             self.stood = self.stood.saturating_add(tick.elapsed.min(SECOND));
         } else {
-            (self.stood, self.leavers, self.leavers_waited) = (0, 0, 0);
+            (self.stood, self.all_leavers) = (0, 0);
+            (self.leavers, self.leavers_waited) = (0, 0);
         }
         self.stood >= self.paces(10, SECOND)
     }
@@ -82,14 +91,16 @@ impl Backlog {
             .slowest
             .saturating_mul(8)
             .clamp(self.paces(40, 0), LONGEST_WAIT);
-        let is_short = waiting / SHORT_QUEUE < limit;
+        let standing_after = if self.all_leavers >= FIRST_LEAVERS {
+            0
+        } else if waiting / SHORT_QUEUE < limit {
+            Micros::MAX
+        } else {
+            self.paces(5, 500 * MILLISECOND)
+        };
         Defaults {
             timeout: patient.timeout.max(longest.min(self.patience())),
-            standing_after: if is_short {
-                Micros::MAX
-            } else {
-                self.paces(5, 500 * MILLISECOND)
-            },
+            standing_after,
             ..patient
         }
     }

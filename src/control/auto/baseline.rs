@@ -1,5 +1,6 @@
 use bytemuck::{Pod, Zeroable};
 
+use super::belief::Narrowing;
 use super::reading::Reading;
 
 /// Latency this near the baseline is as good as ever.
@@ -19,13 +20,19 @@ const FIRM_SAMPLES: f64 = 100.0;
 const ROUGH_SAMPLES: f64 = 30.0;
 /// A service near its capacity is full again and again. One that stays calm may have been scaled up.
 const KNEE_ROUNDS: u32 = 100;
+/// A spread under the first may come from chance swings of the load, which a limit stops. One under
+/// the second may not narrow in a queue, whose waits are as uneven.
+const TELLING_SPREADS: (f64, f64) = (0.28, 0.36);
+/// The error of a narrowing from one sample, and the least.
+const NARROWING_ERROR: (f64, f64) = (1.0, 0.12);
 
 /// The service as it is while demand is met. All zeroes is unknown.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Baseline {
     pub latency: f64,
-    /// The weight behind it.
+    log_spread: f64,
+    /// The weight behind them.
     pub samples: f64,
     /// The share of requests that time out or are given up anyway.
     pub lost: f64,
@@ -42,6 +49,7 @@ impl Baseline {
     pub fn of(reading: &Reading) -> Self {
         Self {
             latency: reading.latency,
+            log_spread: reading.log_own_spread,
             samples: reading.samples,
             lost: reading.lost,
             demand: reading.demand,
@@ -66,6 +74,11 @@ impl Baseline {
         self.samples >= FIRM_SAMPLES
     }
 
+    /// From 0 for one that is no more than rough, to 1 for a firm one.
+    pub fn firmness(&self) -> f64 {
+        ((self.samples - ROUGH_SAMPLES) / (FIRM_SAMPLES - ROUGH_SAMPLES)).clamp(0.0, 1.0)
+    }
+
     /// Whether latency has been up for a while without a queue at the proxy. The service may have
     /// slowed a little, or a queue may be growing in it.
     pub fn is_outgrown(&self) -> bool {
@@ -83,6 +96,18 @@ impl Baseline {
     /// How far above it a reading is.
     pub fn excess(&self, reading: &Reading) -> f64 {
         reading.latency - self.latency
+    }
+
+    pub fn narrowing(&self, reading: &Reading) -> Narrowing {
+        if !self.is_firm() {
+            return Narrowing::UNKNOWN;
+        }
+        let (least, uneven) = (TELLING_SPREADS.0.ln(), TELLING_SPREADS.1.ln());
+        Narrowing {
+            amount: (self.log_spread.max(least) - reading.log_own_spread.max(least)) as f32,
+            error: (NARROWING_ERROR.0 / reading.samples.sqrt()).hypot(NARROWING_ERROR.1) as f32,
+            most_expected: (self.log_spread - uneven).max(0.0) as f32,
+        }
     }
 
     /// Whether a reading is as good as ever, or within `slack` of that.
@@ -111,6 +136,7 @@ impl Baseline {
         self.samples = (self.samples + reading.samples).min(CALM_MEMORY * reading.samples);
         let weight = reading.samples / self.samples;
         self.latency += weight * excess.min(2.5 * error);
+        self.log_spread += weight * (reading.log_own_spread - self.log_spread);
         self.lost += weight * (reading.lost - self.lost);
         self.demand += weight.max(DEMAND_WEIGHT) * (reading.demand - self.demand);
         Some(weight)

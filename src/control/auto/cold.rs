@@ -91,8 +91,7 @@ impl Auto {
         let is_losing = reading.lost > NOTABLE_LOSS && self.cold.longest_lost > 0.8 * flow.longest;
         if is_capped || (is_behind && self.round.has_most()) || is_losing {
             let at_work = flow.ending / flow.usual_latency.max(1e-6) * reading.mean();
-            self.baseline.roughly(&reading);
-            (flow.usual, flow.usual_latency) = (reading.crowd(), reading.mean());
+            self.take_as_usual(&reading);
             return self.start_drain(at_work.min(reading.crowd()).max(FEWEST_SLOTS), tick);
         }
         self.baseline = Baseline::of(&reading);

@@ -23,6 +23,9 @@ const COLD_COLLAPSE: f64 = 0.25;
 const NEARLY_ALL: f64 = 0.9;
 /// Losses that last for this many rounds with no fall of latency are not the load's doing.
 const STUBBORN_ROUNDS: u32 = 3;
+const SAME_LEVEL: f64 = 0.2;
+/// A rough baseline this far over the drained service's latency was taken in the flood.
+const FLOODED: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -80,11 +83,16 @@ impl Auto {
             let limit = (factor * self.limit).max(FEWEST_SLOTS.min(self.limit));
             return self.enter(Phase::Drain, limit, tick);
         }
-        // Other proxies may have begun to climb already, so the quicker round says more.
-        let is_best = is_as_ever || reading.latency < last.latency;
+        // Other proxies may have begun to climb already, so the quicker round says more. But not if
+        // orphans, which its level does not count, had some of its slots.
+        let had_orphans = last.level < reading.level - SAME_LEVEL;
+        let is_best = is_as_ever || had_orphans || reading.latency < last.latency;
         let best = if is_best { reading } else { last };
         if is_lossy {
             self.baseline.lost = reading.lost.max(best.lost);
+        }
+        if !self.baseline.is_firm() && self.baseline.excess(&best) < -FLOODED {
+            self.take_as_usual(&best);
         }
         self.start_search(Phase::Drain, self.limit, tick);
         self.seek(best, tick);

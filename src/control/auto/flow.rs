@@ -81,9 +81,9 @@ impl Flow {
         self.usual / self.usual_latency.max(1e-6)
     }
 
-    /// So little traffic may be health checks alone, which say nothing about real requests.
+    /// So little, quick traffic may be health checks alone, which say nothing about real requests.
     pub fn is_trickle(&self) -> bool {
-        self.usual < 0.5 && self.usual_rate() < 2.0
+        self.usual < 0.1 && self.usual_rate() < 2.0
     }
 
     pub fn is_surging(&self) -> bool {

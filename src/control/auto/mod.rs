@@ -9,7 +9,7 @@
 //! |---|---|---|
 //! | cold, calm | stands clear of the traffic, and the [`Baseline`] is learned | `cold`, `calm` |
 //! | seek | takes large steps toward the best one under the belief | `search` |
-//! | sway | stays near that, and goes over and under it by the wall clock | `search::sway` |
+//! | sway | stays near that, and tries others: as the belief asks, or in step with other proxies | `search::sway` |
 //! | drain | is far under the knee, until a collapsed service has caught up | `drain` |
 //!
 //! Limits and latencies are compared as natural logarithms, so 0.1 is about 10% of either. The
@@ -24,6 +24,7 @@ mod drain;
 mod flag;
 mod flow;
 mod latencies;
+mod orphans;
 mod parked;
 mod pileup;
 mod reading;
@@ -40,6 +41,7 @@ use cold::Cold;
 use drain::Drain;
 use flag::Flag;
 use flow::Flow;
+use orphans::Orphans;
 use parked::Parked;
 use reading::{Reading, Spread};
 use round::Round;
@@ -86,6 +88,7 @@ pub(super) struct Auto {
     baseline: Baseline,
     flow: Flow,
     parked: Parked,
+    orphans: Orphans,
     cold: Cold,
     drain: Drain,
     search: Search,
@@ -105,6 +108,7 @@ impl Auto {
             let was_parked = self.parked.end(sample);
             if !was_parked {
                 self.flow.end(sample, typical);
+                self.orphans.end(sample.ending);
             }
             let is_telling = !was_parked && !self.left_for_own_reasons(sample);
             let ending = if is_telling {
@@ -128,6 +132,7 @@ impl Auto {
             ..*tick
         };
         self.flow.pass(tick);
+        self.orphans.pass(tick.in_flight, self.limit);
         self.round.usual_loss = self.baseline.lost.min(MOST_USUAL_LOSS);
         self.round.pass(tick);
         let reading = self.reading(tick).map(|reading| self.spread.pool(reading));
@@ -138,7 +143,8 @@ impl Auto {
         }
         let limit = match self.phase() {
             Phase::Sway => self.sway.slots(tick),
-            _ => self.limit,
+            Phase::Cold | Phase::Drain => (self.limit - self.orphans.slots(self.limit)).max(1.0),
+            Phase::Calm | Phase::Seek => self.limit,
         };
         let limit = (limit + self.parked.margin(limit)).ceil();
         let limit = limit.max(self.room_for_scouts(tick));
@@ -210,6 +216,12 @@ impl Auto {
         };
         self.round.close_at(size, tick.now);
         self.round.reading(tick.now, reach)
+    }
+
+    /// For a service that has only been seen under strain.
+    fn take_as_usual(&mut self, reading: &Reading) {
+        self.baseline.roughly(reading);
+        (self.flow.usual, self.flow.usual_latency) = (reading.crowd(), reading.mean());
     }
 
     /// Starts a round.

@@ -2,9 +2,6 @@ use bytemuck::{Pod, Zeroable};
 
 /// The spread is a mean over about this many samples.
 const SPREAD_SAMPLES: f64 = 60.0;
-const NARROWEST: f64 = 0.05;
-/// The log of a measured deviation falls short by this much, over the number of samples.
-const LOG_BIAS: f64 = 0.7;
 /// The least reach, and what each deviation adds.
 const REACH: (f64, f64) = (0.13, 0.83);
 /// Few samples tend to hide the tail, so this much variance is added, over their number.
@@ -20,8 +17,9 @@ pub struct Reading {
     pub level: f64,
     /// The log of their typical time in a slot, in seconds.
     pub latency: f64,
-    /// The standard deviation of that log.
+    /// The standard deviation of that log, pooled with earlier rounds, and the log of its own.
     pub spread: f64,
+    pub log_own_spread: f64,
     pub samples: f64,
     /// The mean over the round's time.
     pub in_flight: f64,
@@ -86,9 +84,8 @@ pub struct Spread {
 impl Spread {
     /// Takes in a round's own spread, and gives it the pooled one.
     pub fn pool(&mut self, reading: Reading) -> Reading {
-        let log = reading.spread.max(NARROWEST).ln() + LOG_BIAS / reading.samples;
         self.samples = self.samples.min(SPREAD_SAMPLES) + reading.samples;
-        self.log += (log - self.log) * reading.samples / self.samples;
+        self.log += (reading.log_own_spread - self.log) * reading.samples / self.samples;
         let spread = ((2.0 * self.log).exp() + UNSEEN_VARIANCE / self.samples).sqrt();
         Reading { spread, ..reading }
     }

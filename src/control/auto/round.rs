@@ -21,6 +21,9 @@ const SETTLED_WITHIN: f64 = 0.31;
 const LAGGING: f64 = 0.66;
 /// Leaving out the tail shrinks a normal distribution's deviation by this factor.
 const TAIL_CORRECTION: f64 = 1.35;
+/// The log of a measured deviation falls short by this much, over the number of samples.
+const LOG_BIAS: f64 = 0.7;
+const NARROWEST: f64 = 0.05;
 /// What is still in flight at 12 times the latency of the rest, and two deviations more, is slow by nature.
 const BY_NATURE: f64 = 2.5;
 /// A request that was given up would have taken longer. It counts as this many times its age.
@@ -114,7 +117,7 @@ impl Round {
     }
 
     pub fn end(&mut self, sample: &Sample) {
-        let is_lost = matches!(sample.ending, Ending::TimedOut | Ending::Abandoned);
+        let is_lost = sample.ending.is_lost();
         self.traffic.ended += 1.0;
         // What is lost before the round's first start is the last limit's doing.
         self.traffic.lost += f64::from(is_lost && self.started > 0.0);
@@ -281,6 +284,7 @@ impl Round {
             level: self.crowd().unwrap_or(1.0).max(1.0).ln(),
             latency: latency + (LOSS_PENALTY * extra_loss).min(1.0),
             spread,
+            log_own_spread: spread.max(NARROWEST).ln() + LOG_BIAS / self.ended,
             samples: self.ended,
             in_flight: traffic.slot_seconds / traffic.seconds,
             throughput: traffic.ended / traffic.seconds,

@@ -176,3 +176,26 @@ fn a_service_that_slows_from_seconds_to_a_minute_is_served() {
     let [worst, ..] = goodputs::<5>(&slowed);
     assert!(worst >= 0.999, "{worst}");
 }
+
+#[test]
+fn a_delay_that_adds_to_every_request_does_not_pass_for_a_queue() {
+    let delayed = Load {
+        poll: Some(0.3),
+        ..load(&[(5.0, 300.0)])
+    };
+    let loads = [load(&[(0.0, 300.0), (5.0, 0.0)]), delayed].map(|load| patient(4.0, load));
+    let [worst, ..] = goodputs::<5>(&scenario(20.0, service(200, 40.0), loads));
+    assert_eq!(worst, 1.0);
+}
+
+#[test]
+fn a_quiet_service_that_slows_does_not_pass_for_one_that_others_have_filled() {
+    let slower = Change {
+        slowdown: 8.0,
+        ..normal_from(40.0)
+    };
+    let loads = [patient(14.0, load(&[(0.0, 9.0)]))];
+    let slowed = scenario(120.0, changing(service(17, 80.0), [slower]), loads);
+    let [worst, ..] = goodputs::<20>(&slowed);
+    assert!(worst >= 0.999, "{worst}");
+}

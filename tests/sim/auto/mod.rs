@@ -5,7 +5,7 @@ mod healthy;
 mod overload;
 mod shared;
 
-use spillway_sim::{Change, Scenario, Service};
+use spillway_sim::{Change, Outcome, Scenario, Service};
 
 use crate::support::run_unconfigured;
 
@@ -25,11 +25,19 @@ fn normal_from(at: f64) -> Change {
 
 /// Of so many seeds, from the worst up.
 fn goodputs<const RUNS: usize>(scenario: &Scenario) -> [f64; RUNS] {
+    over_seeds(scenario, |outcome| outcome.goodput)
+}
+
+/// A figure from each of so many seeds, from the lowest up.
+fn over_seeds<const RUNS: usize>(
+    scenario: &Scenario,
+    figure: impl Fn(&Outcome) -> f64,
+) -> [f64; RUNS] {
     let with_seed = |seed| Scenario {
         seed: seed as u64,
         ..scenario.clone()
     };
-    let mut goodputs = std::array::from_fn(|seed| run_unconfigured(&with_seed(seed)).goodput);
-    goodputs.sort_by(f64::total_cmp);
-    goodputs
+    let mut figures = std::array::from_fn(|seed| figure(&run_unconfigured(&with_seed(seed))));
+    figures.sort_by(f64::total_cmp);
+    figures
 }

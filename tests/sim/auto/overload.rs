@@ -3,7 +3,7 @@
 use serde_json::json;
 use spillway_sim::{Change, Contention, Load, Scenario, Service};
 
-use super::{changing, goodputs, normal_from};
+use super::{changing, goodputs, normal_from, over_seeds};
 use crate::support::*;
 
 #[test]
@@ -201,15 +201,10 @@ fn a_thrashing_service_that_loses_most_of_its_workers_is_relieved_at_once() {
 
 #[test]
 fn a_small_fast_service_is_not_flooded_by_its_first_surge() {
-    for seed in 0..5 {
-        let loads = [load(&[(0.0, 500.0), (3.0, 2_000.0)])];
-        let surge = Scenario {
-            seed,
-            ..scenario(4.0, service(2, 2.0), loads)
-        };
-        let peak = run_unconfigured(&surge).peak_in_service[0];
-        assert!(peak <= 40, "{peak} with seed {seed}");
-    }
+    let loads = [load(&[(0.0, 500.0), (3.0, 2_000.0)])];
+    let surge = scenario(4.0, service(2, 2.0), loads);
+    let [.., peak] = over_seeds::<5>(&surge, |outcome| outcome.peak_in_service[0] as f64);
+    assert!(peak <= 40.0, "{peak}");
 }
 
 #[test]
@@ -221,5 +216,30 @@ fn slow_requests_in_a_full_service_s_few_slots_do_not_pass_for_long_polls() {
     };
     let loads = [patient(8.0, load(&[(0.0, 6.0), (40.0, 40.0)]))];
     let [worst, _, median, ..] = goodputs::<5>(&judged_from(100.0, scenario(300.0, small, loads)));
+    assert!(median >= 0.95 && worst >= 0.9, "{worst} {median}");
+}
+
+#[test]
+fn clients_that_leave_a_flooded_service_are_not_replaced_while_it_works_for_them() {
+    let mut thrashing = Service {
+        contention: Contention::Share { exponent: 1.2 },
+        max_running: Some(85),
+        ..service(17, 200.0)
+    };
+    thrashing.work.sigma = 0.1;
+    let flood = scenario(40.0, thrashing, [patient(2.0, load(&[(0.0, 330.0)]))]);
+    let [worst, _, median, ..] = goodputs::<5>(&judged_from(20.0, flood));
+    assert!(median >= 0.95 && worst >= 0.85, "{worst} {median}");
+}
+
+#[test]
+fn waiters_at_their_deadline_do_not_take_the_slots_while_the_limit_is_sought() {
+    let shrunk = Change {
+        workers: Some(25),
+        ..normal_from(10.0)
+    };
+    let loads = [patient(0.8, load(&[(0.0, 600.0)]))];
+    let loss = scenario(20.0, changing(service(90, 100.0), [shrunk]), loads);
+    let [worst, _, median, ..] = goodputs::<5>(&judged_from(10.0, loss));
     assert!(median >= 0.95 && worst >= 0.9, "{worst} {median}");
 }

@@ -1,8 +1,8 @@
 //! Proxies that share a service, and do not talk to each other.
 
-use spillway_sim::{Contention, Scenario, Service, cases};
+use spillway_sim::{Change, Contention, Scenario, Service, cases};
 
-use super::goodputs;
+use super::{changing, goodputs, normal_from, over_seeds};
 use crate::support::*;
 
 #[test]
@@ -58,5 +58,27 @@ fn proxies_do_not_drift_up_together_in_a_quarter_of_an_hour() {
         ..long_overload(3, Contention::Share { exponent: 1.2 }, 15, 35.0)
     };
     let [worst, median, _] = goodputs(&overload);
-    assert!(median >= 0.9 && worst >= 0.88, "{worst} {median}");
+    assert!(median >= 0.93 && worst >= 0.9, "{worst} {median}");
+}
+
+#[test]
+fn proxies_with_little_traffic_each_do_not_flood_a_service_that_slows() {
+    let contended = Service {
+        contention: Contention::Gradual { serial: 0.04 },
+        max_running: Some(150),
+        ..service(24, 1_000.0)
+    };
+    let slower = Change {
+        slowdown: 14.0,
+        ..normal_from(200.0)
+    };
+    let loads = [patient(300.0, load(&[(0.0, 2.8)]))];
+    let slowed = Scenario {
+        proxies: 10,
+        threads: 1,
+        ..scenario(500.0, changing(contended, [slower]), loads)
+    };
+    let [.., peak] = over_seeds::<4>(&slowed, |outcome| outcome.peak_in_service[0] as f64);
+    // Over 800 arrive after the change.
+    assert!(peak <= 400.0, "{peak}");
 }

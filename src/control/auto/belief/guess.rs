@@ -22,10 +22,9 @@ impl Guess {
     /// After a measurement of the idle latency, as in a Kalman filter.
     pub fn given(self, idle: f32, noise: f32) -> Self {
         let (miss, spread) = (idle - self.idle, self.variance + noise);
-        let surprise = 1.0 + miss * miss / (FREEDOM as f32 * spread);
-        let gain = self.variance / (self.variance + noise * surprise);
+        let gain = self.variance / (self.variance + noise * surprise(miss, spread));
         Self {
-            chance: self.chance / (surprise.powi((FREEDOM + 1) / 2) * spread.sqrt()),
+            chance: self.chance * density(miss, spread),
             idle: self.idle + gain * miss,
             variance: (1.0 - gain) * self.variance,
         }
@@ -57,6 +56,15 @@ impl Guess {
             variance: (squares / chance - idle * idle).max(0.0) as f32,
         }
     }
+}
+
+/// How likely an error is, up to a constant factor.
+pub fn density(miss: f32, variance: f32) -> f32 {
+    (surprise(miss, variance).powi((FREEDOM + 1) / 2) * variance.sqrt()).recip()
+}
+
+fn surprise(miss: f32, variance: f32) -> f32 {
+    1.0 + miss * miss / (FREEDOM as f32 * variance)
 }
 
 /// Spreads each guess over its neighbours, with a standard deviation of so many places.

@@ -4,7 +4,9 @@
 //! has a chance and an idle latency. A few noisy rounds fit many accounts, and the limit that is
 //! best over all of them is then one that does well under each.
 
+mod experiment;
 mod guess;
+mod narrowing;
 mod prior;
 mod row;
 mod shape;
@@ -14,6 +16,7 @@ mod tests;
 use bytemuck::{Pod, Zeroable};
 
 use guess::Guess;
+pub use narrowing::Narrowing;
 pub use prior::{Calm, Expectation};
 pub use row::{Changes, Evidence};
 use row::{Row, knees};
@@ -47,6 +50,29 @@ impl Belief {
             .map(|(row, shape)| row.learn(shape, self.calm_latency, seen, changes))
             .sum();
         1.0 - unchanged / self.normalise()
+    }
+
+    /// Takes back this share of what the odds of sharing have lost since it had the chance `before`.
+    pub fn restore_sharing(&mut self, before: f64, share: f64) {
+        let odds = |chance: f64| chance.max(1e-9) / (1.0 - chance).max(1e-6);
+        let loss = (odds(before) / odds(self.chance_of_sharing())).clamp(1.0, 100.0);
+        let factor = loss.powf(share) as f32;
+        for guess in self.rows.iter_mut().flat_map(|row| &mut row.shared) {
+            guess.chance *= factor;
+        }
+        self.normalise();
+    }
+
+    /// As in [`Calm`].
+    pub fn set_typical_share(&mut self, share: f32) {
+        self.typical_share = share;
+    }
+
+    /// How far a limit is expected to take the log of the mean latency past what is best among other
+    /// proxies. It is negative where there is room.
+    pub fn overshoot(&self, limit: f64) -> f64 {
+        let level = limit.ln() as f32;
+        self.sum(&|shape, knee, (alone, shared)| (alone + shared) * shape.overshoot(level, knee))
     }
 
     pub fn chance_of_sharing(&self) -> f64 {

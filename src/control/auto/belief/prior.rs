@@ -4,7 +4,10 @@ use super::guess::Guess;
 use super::shape::Shape;
 
 /// The odds that other proxies share the service.
-const SHARED_ODDS: f32 = 1.26;
+const SHARED_ODDS: f32 = 2.5;
+/// They fall with the square of a share under this level, about two slots. A quiet service that
+/// slows down would otherwise pass for one that others have filled.
+const SMALL_SHARE: f32 = 0.7;
 /// Most services are sized for their usual traffic: the log of its share of their capacity, and the
 /// deviation of that.
 const USUAL_UTILISATION: (f32, f32) = (-0.6, 0.24);
@@ -65,7 +68,8 @@ impl Calm {
                 variance: self.error.powi(2) + misfit.powi(2),
             }
         };
-        (guess(1.0, chance), guess(SHARED_PART, SHARED_ODDS * chance))
+        let shared_odds = SHARED_ODDS * (2.0 * (knee - SMALL_SHARE)).min(0.0).exp();
+        (guess(1.0, chance), guess(SHARED_PART, shared_odds * chance))
     }
 
     fn sizing_weight(&self, shape: Shape, knee: f32) -> f32 {

@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::guess::{Guess, blur};
+use super::narrowing::Narrowing;
 use super::prior::Calm;
 use super::shape::Shape;
 
@@ -14,7 +15,7 @@ const LOWEST_ALONE: f32 = 0.3;
 const KNEE_STEP: f32 = 0.0866;
 
 /// The odds that other proxies come or go in a round.
-const REGROUPING: f32 = 0.001;
+const REGROUPING: f32 = 0.0003;
 /// The mean and the variance of the idle latency's move in a sudden slowdown, in a recovery, and
 /// in a mild slowdown, as from a noisy neighbour.
 const SLOWDOWN: (f32, f32) = (1.88, 0.5);
@@ -24,7 +25,11 @@ const SAG: (f32, f32) = (0.35, 0.1);
 const RESIZE_REACH: f32 = 1.8;
 /// The odds that a new knee comes with the calm's latency, and the variance of that. It is the way
 /// back for a proxy that took the others' load for a slowdown.
-const RESTORED: (f32, f32) = (0.27, 0.023);
+const RESTORED: (f32, f32) = (0.35, 0.023);
+/// The share of resizes that also change the shape.
+const RESHAPING: f32 = 0.02;
+/// An account with less chance is not worth the time that it takes to try every change on it.
+const DORMANT: f32 = 1e-6;
 /// A shape is right to about this share of each move past its knee.
 const MISFIT: f32 = 0.078;
 
@@ -35,6 +40,7 @@ pub struct Evidence {
     pub level_error: f32,
     pub latency: f32,
     pub error: f32,
+    pub narrowing: Narrowing,
     /// The level's move since the last round.
     pub step: f32,
     /// The part of that which other proxies, if there are any, did not make too, and its error.
@@ -49,7 +55,8 @@ pub struct Changes {
     pub slower: f32,
     pub faster: f32,
     pub resized: f32,
-    /// Among other proxies this cannot be told from their load, and would let a queue become normal.
+    /// Among other proxies this can be told from their load only by the spread, in a service that
+    /// queues. Elsewhere it would let an overload become normal.
     pub sagged: f32,
     /// The highest knee that a resize can have left.
     pub resized_to: f32,
@@ -88,9 +95,9 @@ impl Row {
     ) -> f32 {
         let all = self.alone.iter().chain(&self.shared);
         let mut any_knee = Guess::blend(all.map(|guess| (*guess, 1.0)));
-        any_knee.chance += 0.1 * (prior - any_knee.chance);
+        any_knee.chance += RESHAPING * (prior - any_knee.chance);
         let restored = Guess {
-            chance: RESTORED.0 * prior,
+            chance: RESTORED.0 * any_knee.chance,
             // As if the calm had been at two fifths of the knee.
             idle: calm_latency - shape.rise(9.0, 10.0),
             variance: RESTORED.1,
@@ -104,7 +111,11 @@ impl Row {
             let slope = (3.0 * rise).min(1.0);
             let noise = seen.error.powi(2) + (slope * seen.level_error).powi(2);
             let drift = changes.wander + (MISFIT * slope * seen.step).powi(2);
-            let weigh = |guess: Guess| guess.given(seen.latency - rise, noise);
+            let weigh = |guess: Guess| {
+                let mut guess = guess.given(seen.latency - rise, noise);
+                guess.chance *= seen.narrowing.fit(shape, rise, guess.idle - calm_latency);
+                guess
+            };
             let resized = Guess::blend([(weigh(any_knee), 1.0), (weigh(restored), 1.0)]);
             let nearness = KNEE_STEP / 4.0 * (-(seen.level - knee).abs() / RESIZE_REACH).exp();
             let resize_odds = changes.resized * nearness * f32::from(knee <= changes.resized_to);
@@ -112,6 +123,9 @@ impl Row {
                 let guess = Guess::blend([(own, 1.0), (other, REGROUPING)]);
                 let same = weigh(guess.shifted((0.0, drift)));
                 unchanged += same.chance;
+                if guess.chance < DORMANT {
+                    return Guess::blend([(same, 1.0), (resized, resize_odds)]);
+                }
                 Guess::blend([
                     (same, 1.0),
                     (weigh(guess.shifted(SLOWDOWN)), changes.slower),
@@ -124,7 +138,11 @@ impl Row {
             if knee >= LOWEST_ALONE {
                 *alone = update(was_alone, *shared, changes.sagged);
             }
-            *shared = update(*shared, was_alone, 0.0);
+            *shared = update(
+                *shared,
+                was_alone,
+                f32::from(shape.queues()) * changes.sagged,
+            );
         }
         unchanged
     }

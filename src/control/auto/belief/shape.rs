@@ -18,7 +18,7 @@ pub enum Shape {
 
 pub const SHAPE_COUNT: usize = 5;
 /// The chances of the shapes before anything has been seen.
-const CHANCES: [f32; SHAPE_COUNT] = [0.42, 0.16, 0.15, 0.2, 0.05];
+const CHANCES: [f32; SHAPE_COUNT] = [0.43, 0.17, 0.15, 0.18, 0.05];
 const THRASHING_EXPONENTS: (f32, f32) = (1.14, 1.38);
 /// The drag at a contended service's knee that comes from work which only one can do at a time.
 const SERIAL_DRAG: f32 = 0.43;
@@ -27,7 +27,7 @@ const SERIAL_DRAG: f32 = 0.43;
 const OWN_PART: f32 = 0.46;
 const ROUNDED_SHARPNESS: f32 = 4.0;
 /// What more latency costs, as throughput. A contended service's peak needs no such price.
-const LATENCY_PRICE: f32 = 0.11;
+const LATENCY_PRICE: f32 = 0.08;
 /// What a proxy among others loses for being over, and under, its share. Their errors average
 /// out, so it needs less of a margin than it would alone.
 const SHARING_PRICES: (f32, f32) = (0.55, 1.22);
@@ -35,6 +35,13 @@ const SHARING_PRICES: (f32, f32) = (0.55, 1.22);
 const SHARING_IDEALS: (f32, f32, f32) = (0.11, -0.21, 0.4);
 /// The price of a miss at a contended service's peak, and the variance within which that is flat.
 const FLAT_PEAK: (f32, f32) = (0.59, 0.1);
+/// The rise of the mean latency that proxies which sway together aim at: in a thrashing service, a
+/// contended one, and the others, which lose no throughput by it.
+const SWAYING_RISES: (f32, f32, f32) = (0.13, 0.7, 0.28);
+/// Latency does not show how much room there is, so this share of it is counted, up to so much.
+const UNSEEN_ROOM: (f32, f32) = (0.2, 0.7);
+/// A higher rise makes no larger step.
+const HIGHEST_RISE: f32 = 1.6;
 
 impl Shape {
     /// Each with its chance before anything has been seen.
@@ -48,6 +55,10 @@ impl Shape {
             Self::Rounded,
         ];
         shapes.into_iter().zip(CHANCES)
+    }
+
+    pub fn queues(self) -> bool {
+        matches!(self, Self::Queueing { .. })
     }
 
     /// The rise of the typical latency, which is what a round measures.
@@ -82,6 +93,17 @@ impl Shape {
             _ => level - knee - sharp,
         };
         (-SHARING_PRICES.0 * over).min(SHARING_PRICES.1 * over)
+    }
+
+    pub fn overshoot(self, level: f32, knee: f32) -> f32 {
+        let (thrashing, contended, others) = SWAYING_RISES;
+        let room = UNSEEN_ROOM.0 * (knee - level).clamp(0.0, UNSEEN_ROOM.1);
+        let aim = match self {
+            Self::Thrashing { .. } => thrashing + room,
+            Self::Contended => contended,
+            _ => others + room,
+        };
+        self.mean_rise(level, knee).min(HIGHEST_RISE) - aim
     }
 
     fn mean_rise(self, level: f32, knee: f32) -> f32 {

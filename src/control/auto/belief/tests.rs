@@ -30,6 +30,7 @@ fn after(usual: f32, rounds: &[(f32, f32)]) -> Belief {
             level_error: 0.0,
             latency: latency.ln(),
             error: 0.04,
+            narrowing: Narrowing::UNKNOWN,
             step: 0.0,
             lone_step: 0.0,
             lone_error: 0.1,
@@ -66,4 +67,37 @@ fn latency_that_moves_by_itself_shows_other_proxies() {
 fn a_knee_under_one_slot_is_a_share_of_a_small_service() {
     let belief = after(0.4, &[(4.0, 5.0), (2.0, 2.5), (1.0, 1.25)]);
     assert!(belief.knee(0.5) < 1.2 && belief.chance_of_sharing() > 0.9);
+}
+
+#[test]
+fn an_experiment_is_bold_while_the_knee_is_in_doubt_and_none_is_made_once_it_is_known() {
+    // One round fits every shape, and each calls for another limit.
+    let vague = after(10.0, &[(80.0, 2.0)]);
+    let (greedy, bold) = (
+        vague.best_experiment(50.0, 0.04, 0.0),
+        vague.best_experiment(50.0, 0.04, 50.0),
+    );
+    assert!((bold / greedy).ln().abs() > 0.2, "{greedy} {bold}");
+
+    let rounds = [(80.0, 2.0), (30.0, 1.0), (50.0, 1.25), (40.0, 1.0)];
+    let sure = after(10.0, &rounds.repeat(5));
+    let limit = sure.best_experiment(42.0, 0.04, 5.0);
+    assert!((39.0..=45.0).contains(&limit), "{limit}");
+}
+
+#[test]
+fn a_narrower_spread_tells_a_queue_from_a_crowded_service_but_not_from_a_delay() {
+    let narrowed_by = |amount| Narrowing {
+        amount,
+        error: 0.15,
+        most_expected: 0.6,
+    };
+    let queueing = Shape::Queueing { typical_share: 1.0 };
+    let thrashing = Shape::Thrashing { exponent: 1.2 };
+    let (narrower, same) = (narrowed_by(0.7), narrowed_by(0.0));
+    assert!(narrower.fit(queueing, 1.0, 0.0) > 10.0 * narrower.fit(thrashing, 1.0, 0.0));
+    assert!(same.fit(thrashing, 1.0, 0.0) > 10.0 * same.fit(queueing, 1.0, 0.0));
+    for seen in [narrower, same] {
+        assert_eq!(seen.fit(thrashing, 0.0, 1.0), 1.0);
+    }
 }

@@ -35,19 +35,19 @@ const RESTRAINT_FROM: f64 = 0.2;
 const RESTRAINT_RANGE: f64 = 0.38;
 const LEAST_LICENCE: f64 = 0.15;
 
-/// The share of the way to the best limit that a nudge goes.
+/// The share of the way to the best limit that a lone proxy's nudge goes.
 const GAIN_ALONE: f64 = 0.8;
-const GAIN_SHARED: f64 = 0.51;
+/// From this chance of sharing, a nudge is wholly that of a proxy among others.
+const SURELY_SHARED: f64 = 0.6;
 /// The most that a nudge raises the log of the limit by, and what certain room adds to that.
-const NUDGE_UP: f64 = 0.12;
+const NUDGE_UP: f64 = 0.2;
 const NUDGE_INTO_ROOM: f64 = 0.5;
 /// That part falls with this power of the chance of room.
 const ROOM_POWER: f64 = 6.8;
-const NUDGE_DOWN: f64 = 0.57;
+/// The most that it lowers it by: while requests wait, and while the service may just be slow.
+const NUDGE_DOWN: (f64, f64) = (0.57, 0.12);
 /// From this chance of a healthy service, a nudge is a rise by so many times the chance.
-const NUDGE_HOPE: (f64, f64) = (0.4, 0.48);
-/// A proxy that serves less than this share of its demand takes more from the others, with this pull.
-const STARVED: (f64, f64) = (0.25, 0.25);
+const NUDGE_HOPE: (f64, f64) = (0.8, 0.48);
 
 impl Auto {
     /// While seeking.
@@ -77,20 +77,18 @@ impl Auto {
 
     /// While swaying. Gives the log of the factor on the held limit.
     pub(super) fn nudge(&self, reading: &Reading, outlook: Outlook) -> f64 {
-        let (from, sharing) = (self.search.held, outlook.sharing);
-        let unfavoured = Outlook {
-            favour: 1.0,
-            ..outlook
-        };
-        let way = (self.best_between(from / 3.0, 3.0 * from, unfavoured) / from).ln();
-        let gain = GAIN_ALONE + sharing * (GAIN_SHARED - GAIN_ALONE);
+        let sharing = (outlook.sharing / SURELY_SHARED).min(1.0);
+        let mut step = sharing * self.step_among_others(reading);
+        if sharing < 1.0 {
+            step += (1.0 - sharing) * self.step_alone(outlook);
+        }
         let licence = self.licence(reading);
-        let most = licence * (NUDGE_UP + NUDGE_INTO_ROOM * outlook.room.powf(ROOM_POWER));
-        let step = (gain * way).max(-NUDGE_DOWN).min(most);
-        let want = (STARVED.0 * self.search.needed() / from)
-            .ln()
-            .clamp(0.0, 1.0);
-        let step = step + sharing * STARVED.1 * want;
+        let most_up = licence * (NUDGE_UP + NUDGE_INTO_ROOM * outlook.room.powf(ROOM_POWER));
+        let most_down = match self.search.met_rounds {
+            0 => NUDGE_DOWN.0,
+            _ => NUDGE_DOWN.1,
+        };
+        let step = step.max(-most_down).min(most_up);
         if outlook.healthy > NUDGE_HOPE.0 && reading.binding > 0.9 {
             step.max(NUDGE_HOPE.1 * outlook.healthy * licence)
         } else if self.is_nearly_served(outlook) {
@@ -98,6 +96,15 @@ impl Auto {
         } else {
             step
         }
+    }
+
+    fn step_alone(&self, outlook: Outlook) -> f64 {
+        let from = self.search.held;
+        let unfavoured = Outlook {
+            favour: 1.0,
+            ..outlook
+        };
+        GAIN_ALONE * (self.best_between(from / 3.0, 3.0 * from, unfavoured) / from).ln()
     }
 
     /// A service that slowed and one that shrank look alike until the limit is under both knees.

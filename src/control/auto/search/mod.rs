@@ -3,6 +3,7 @@
 
 mod choose;
 mod onset;
+mod share;
 mod sway;
 mod swing;
 mod weigh;
@@ -45,9 +46,9 @@ const SOME_ROOM: f64 = 0.47;
 /// rounds, and then there must be so many dips that leave this chance of a healthy service.
 const MET_ROUNDS: u32 = 5;
 const TRIAL_DIPS: u32 = 3;
-const PROVED_HEALTHY: f64 = 0.63;
+const PROVED_HEALTHY: f64 = 0.8;
 /// The favoured chance of a healthy service under which the sway may begin.
-const LIKELY_FULL: f64 = 0.44;
+const LIKELY_FULL: f64 = 0.3;
 /// It begins when a round changes the limit by less than these factors.
 const SETTLED_STEPS: (f64, f64) = (0.68, 1.59);
 /// Large steps among other proxies only take from them or yield to them. So it also begins after

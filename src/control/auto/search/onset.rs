@@ -13,14 +13,18 @@ use crate::control::Tick;
 /// A surge that shows within this many rounds is taken as the cause.
 const SURGE_ROUNDS: u32 = 5;
 /// The odds of a slower service: with no more traffic than usual, with a surge that explains the
-/// queue, and with a baseline that may be wrong anyway.
+/// queue, and with a baseline that may be wrong anyway. One that is nearly firm has so many times those.
 const ODDS_IF_UNEXPLAINED: f32 = 24.0;
 const ODDS_IF_SURGED: f32 = 0.07;
 const ODDS_IF_UNSURE: f32 = 0.37;
+const NEARLY_FIRM: f32 = 7.0;
+/// A queue that creeps up fills the calm's slots before latency has risen this far.
+const MOST_CREEP: f64 = 1.4;
 /// The odds of a smaller service over those: as a rule, and after a collapse.
 const RESIZE_ODDS: (f32, f32) = (0.54, 7.4);
-/// The least error of the baseline as a guide to the present: a firm one, and another.
-const BASELINE_ERRORS: (f64, f64) = (0.093, 0.17);
+/// The least error of the baseline as a guide to the present: a firm one, and another. That one
+/// grows by this share of the spread, since the first answers are the quick ones.
+const BASELINE_ERRORS: (f64, f64, f64) = (0.06, 0.17, 0.15);
 /// How far below and above what is known the knee may be: the knee of a recent search, the usual
 /// number in flight, and that number when the service may have been overloaded already.
 const NEAR_LAST_KNEE: (f32, f32) = (0.3, 0.4);
@@ -32,7 +36,7 @@ const TYPICAL_DISCOUNT: f64 = 0.78;
 /// Requests have stalled when they are this far over the baseline, and so many deviations more.
 const STALLED: (f64, f64) = (0.78, 0.48);
 /// The limit is then cut to this many times the usual traffic, but no lower than so many slots.
-const STALLED_LIMIT: (f64, f64) = (0.96, 2.9);
+const STALLED_LIMIT: (f64, f64) = (0.85, 2.9);
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -68,7 +72,7 @@ impl Auto {
         onset.seconds += reading.seconds;
         let shows_surge = !onset.has_surged.is_set()
             && rounds < SURGE_ROUNDS
-            && self.baseline.is_firm()
+            && self.baseline.firmness() > 0.0
             && onset.arrived > surge_from(self.baseline.demand * onset.seconds);
         if shows_surge {
             onset.has_surged = true.into();
@@ -76,27 +80,26 @@ impl Auto {
             return None;
         }
         if !self.baseline.is_known() {
-            self.baseline.roughly(reading);
-            (self.flow.usual, self.flow.usual_latency) = (reading.crowd(), reading.mean());
+            self.take_as_usual(reading);
         }
         self.belief.assume(&self.calm_before(reading));
-        Some(self.changes_at_onset(usual))
+        Some(self.changes_at_onset(reading, usual))
     }
 
     fn calm_before(&self, reading: &Reading) -> Calm {
         let (baseline, usual) = (&self.baseline, self.flow.usual);
         let recent_knee = baseline.recent_knee().filter(|&knee| knee > 0.7 * usual);
+        let (firm, young, spreads) = BASELINE_ERRORS;
         let (knee, (below, above), least_error) = match recent_knee {
-            Some(knee) => (knee, NEAR_LAST_KNEE, BASELINE_ERRORS.0),
-            None if baseline.is_firm() => (usual + 0.2, NEAR_USUAL, BASELINE_ERRORS.0),
-            None => (usual, NEAR_FIRST_SEEN, BASELINE_ERRORS.1),
+            Some(knee) => (knee, NEAR_LAST_KNEE, firm),
+            None if baseline.is_firm() => (usual + 0.2, NEAR_USUAL, firm),
+            None => (usual, NEAR_FIRST_SEEN, young + spreads * reading.spread),
         };
-        let typical_share = TYPICAL_DISCOUNT * baseline.latency.exp() / self.flow.usual_latency;
         Calm {
             in_flight: usual as f32,
             latency: baseline.latency as f32,
             error: baseline.error(reading).hypot(least_error) as f32,
-            typical_share: typical_share.clamp(0.25, 1.0) as f32,
+            typical_share: typical_share(baseline.latency, self.flow.usual_latency.ln()),
             knee: Expectation {
                 level: knee.max(0.4).ln() as f32,
                 below,
@@ -106,13 +109,17 @@ impl Auto {
         }
     }
 
-    fn changes_at_onset(&self, usual: Changes) -> Changes {
+    fn changes_at_onset(&self, reading: &Reading, usual: Changes) -> Changes {
         let has_surged = self.search.onset.has_surged.is_set();
         let (is_firm, has_collapsed) = (self.baseline.is_firm(), self.phase() == Phase::Drain);
+        let may_have_crept =
+            self.baseline.is_outgrown() && self.baseline.excess(reading) < MOST_CREEP;
         let odds = match (is_firm, has_surged) {
-            (_, false) if self.baseline.is_outgrown() => ODDS_IF_UNSURE,
+            (_, false) if may_have_crept => ODDS_IF_UNSURE,
             (true, false) => ODDS_IF_UNEXPLAINED,
-            (false, _) if !has_collapsed => ODDS_IF_UNSURE,
+            (false, false) if !has_collapsed => {
+                ODDS_IF_UNSURE * (1.0 + NEARLY_FIRM * self.baseline.firmness() as f32)
+            }
             _ => ODDS_IF_SURGED,
         };
         // A resize explains a queue only if it left less than the usual traffic needs.
@@ -138,4 +145,9 @@ impl Auto {
             ..usual
         }
     }
+}
+
+/// From the logs of the typical and the mean latency.
+pub(super) fn typical_share(typical: f64, mean: f64) -> f32 {
+    (TYPICAL_DISCOUNT * (typical - mean).exp()).clamp(0.25, 1.0) as f32
 }

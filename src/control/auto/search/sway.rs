@@ -25,17 +25,17 @@ const UNBOUND: (f64, f64) = (1.16, 0.9);
 const MEASURED_SHARES: (f64, f64) = (0.27, 0.28);
 /// A level this far over the aim was not held to it, as in a pool that only observes.
 const FAR_OVER_AIM: f64 = 0.7;
-/// A proxy's throughput is pulled back this hard to where it has been, which follows this fast.
-/// That undoes the moves that latency did not follow, and so keeps shares from drifting apart.
-const ANCHOR: (f64, f64) = (0.1, 0.08);
-/// A knee this many times the limit leads back to seeking, at this chance.
-const FAR_UNDER: (f64, f64) = (1.51, 0.59);
+/// A knee this many times the limit leads back to seeking, at this chance. Sharing adds to the bar,
+/// since one proxy's leaps take from the others.
+const FAR_UNDER: (f64, f64, f64) = (1.51, 0.59, 0.3);
 /// So does this much of a climb at the calm's latency.
-const LONG_CLIMB: f64 = 0.21;
+const LONG_CLIMB: f64 = 0.3;
 /// So does a nudge down to this share of the limit, under this chance of sharing.
 const FAR_OVER: (f64, f64) = (0.77, 0.75);
 /// Over this chance of a healthy service, met demand makes the sway a trial.
 const LIKELY_HEALTHY: f64 = 0.17;
+/// A smaller swing says little of whether the service has changed.
+const TELLING_SWING: f64 = 0.12;
 /// A part of a slot is made up for within this many latencies.
 const DEBT_LATENCIES: f64 = 0.44;
 
@@ -48,8 +48,8 @@ pub struct Sway {
     last_centre: f64,
     last_lone_swing: f64,
     centre: f64,
-    /// The log of the throughput that the held limit has meant of late.
-    anchor: f64,
+    /// The beats since the last swing that could show a change of the service.
+    pub(super) rest: f64,
     /// The log of the limit's rise since latency was last over the calm's.
     climb: f64,
     /// In slot-seconds: how far what was in flight has fallen short of the aim, and the most.
@@ -100,7 +100,6 @@ impl Auto {
     pub(super) fn start_sway(&mut self, outlook: Outlook, tick: &Tick) {
         self.sway = Sway {
             last_centre: self.last.level,
-            anchor: self.search.held.ln() - self.search.typical,
             ..Sway::zeroed()
         };
         self.sway.is_trial = self.is_on_trial(outlook).into();
@@ -134,14 +133,15 @@ impl Auto {
         let Some(outlook) = self.take_in(reading, tick) else {
             return;
         };
-        let step = self.nudge(&reading, outlook) + self.pull_to_anchor(&reading, outlook);
+        let step = self.nudge(&reading, outlook);
         self.search.held = (centre * step.exp()).max(1.0);
         let sway = &mut self.sway;
         (sway.last_centre, sway.last_lone_swing) = (sway.centre, sway.beat.lone_swing);
         sway.misses = 0;
+        sway.rest = f64::from(sway.beat.swing.abs() < TELLING_SWING) * (sway.rest + 1.0);
         self.sway.is_trial = self.is_on_trial(outlook).into();
 
-        let is_far_under = self.is_far_under(&reading, step);
+        let is_far_under = self.is_far_under(&reading, step, outlook);
         let is_far_over = step.exp() < FAR_OVER.0 && outlook.sharing < FAR_OVER.1;
         if (is_far_under || is_far_over) && self.search.met_rounds == 0 {
             if is_far_under {
@@ -181,18 +181,13 @@ impl Auto {
 
     /// Among other proxies, a climb that latency does not follow seems to be only their yielding.
     /// But at the calm's latency nobody has anything to yield, so the service has grown.
-    fn is_far_under(&mut self, reading: &Reading, step: f64) -> bool {
+    fn is_far_under(&mut self, reading: &Reading, step: f64, outlook: Outlook) -> bool {
         let is_idle = self.baseline.excess(reading) < NEAR;
         self.sway.climb = f64::from(is_idle) * (self.sway.climb + step).max(0.0);
-        let room = self.belief.chance_of_knee_above(FAR_UNDER.0 * self.limit);
-        self.sway.climb > LONG_CLIMB || (room > FAR_UNDER.1 && self.licence(reading) > 0.5)
-    }
-
-    fn pull_to_anchor(&mut self, reading: &Reading, outlook: Outlook) -> f64 {
-        let (sway, (pull, weight)) = (&mut self.sway, ANCHOR);
-        let throughput = sway.centre + sway.beat.swing - reading.latency;
-        sway.anchor += weight * (throughput - sway.anchor);
-        pull * outlook.sharing * (sway.anchor - throughput).clamp(-0.7, 0.7)
+        let (factor, bar, if_shared) = FAR_UNDER;
+        let has_room = self.belief.chance_of_knee_above(factor * self.limit)
+            > bar + if_shared * outlook.sharing;
+        self.sway.climb > LONG_CLIMB || (has_room && self.licence(reading) > 0.5)
     }
 
     fn is_on_trial(&self, outlook: Outlook) -> bool {

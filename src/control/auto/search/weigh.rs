@@ -1,9 +1,10 @@
 //! Hands a round to the belief, with the odds that the service has changed since the last.
 
-use super::super::belief::{Changes, Evidence};
+use super::super::belief::{Changes, Evidence, Narrowing};
 use super::super::reading::Reading;
 use super::super::{Auto, Phase};
 use super::Search;
+use super::onset::typical_share;
 use crate::control::Tick;
 
 /// What the rounds of a phase are worth.
@@ -37,14 +38,14 @@ const SWAYING: Trust = Trust {
     changes: Changes {
         slower: 0.00056,
         faster: 0.016,
-        resized: 0.0099,
-        sagged: 0.0029,
+        resized: 0.007,
+        sagged: 0.005,
         resized_to: f32::MAX,
         wander: 0.00006,
     },
     error: (1.11, 0.012),
     lone_shares: (0.18, 0.56),
-    jostling: (0.034, 0.33),
+    jostling: (0.04, 0.33),
 };
 /// The error of a round's level, as a share of the step to it.
 const LEVEL_ERROR: f64 = 0.074;
@@ -54,6 +55,10 @@ const LONE_SWING_ERROR: f64 = 0.41;
 /// beyond chance adds to the error.
 const SAME_LEVEL: f64 = 0.06;
 const JITTER_SHARE: f64 = 0.35;
+/// A steady latency fits a lone proxy best, but proxies that share a service have one too. Only a
+/// swing of its own that latency follows shows that it is alone. So after a beat with less of one
+/// than this, so much of that evidence is taken back, in full from so many rounds.
+const QUIET_BEAT: (f64, f64, f64) = (0.04, 0.8, 40.0);
 /// More losses than usual by this share make the search wary.
 const WORRYING_LOSS: f64 = 0.014;
 
@@ -81,7 +86,7 @@ impl Auto {
             search.note_jitter(reading, &self.last);
         }
         let error = (trust.error.0 * reading.error()).hypot(trust.error.1);
-        let error = error.hypot((JITTER_SHARE * search.jitter.max(0.0)).sqrt());
+        let error = error.hypot(search.jitter_error());
         // While the limit does not bind, requests that are slow by chance also raise the number in
         // flight, which would look like the reverse.
         let level = if !is_swaying && reading.met_demand() && search.met_rounds > 0 {
@@ -96,16 +101,34 @@ impl Auto {
         } else {
             own_step
         };
+        // The cut at a stall narrows the first round's spread too, by speeding up its slowest requests.
+        let narrowing = if at_onset.is_none() || search.onset.has_surged.is_set() {
+            self.baseline.narrowing(reading)
+        } else {
+            Narrowing::UNKNOWN
+        };
         let seen = Evidence {
             level: level as f32,
             level_error: (LEVEL_ERROR * rush.abs().min(2.0)) as f32,
             latency: reading.latency as f32,
             error: error as f32,
+            narrowing,
             step: step as f32,
             lone_step: (lone_share * own_step + lone_swing) as f32,
             lone_error: jostling.hypot(LONE_SWING_ERROR * lone_swing) as f32,
         };
+        // A cold start's first answers were the quick ones, and said little of the mean.
+        if is_swaying && !self.baseline.is_firm() {
+            self.belief
+                .set_typical_share(typical_share(search.typical, search.mean));
+        }
+        let sharing = self.belief.chance_of_sharing();
         let changed = self.belief.learn(seen, at_onset.unwrap_or(trust.changes));
+        let (least_swing, share, rounds) = QUIET_BEAT;
+        if is_swaying && lone_swing.abs() < least_swing {
+            let share = share * (f64::from(search.rounds) / rounds).min(1.0);
+            self.belief.restore_sharing(sharing, share);
+        }
 
         if changed > 0.5 && at_onset.is_none() {
             search.since = search.since.midpoint(tick.now);
@@ -122,6 +145,10 @@ impl Auto {
 }
 
 impl Search {
+    pub(super) fn jitter_error(&self) -> f64 {
+        (JITTER_SHARE * self.jitter.max(0.0)).sqrt()
+    }
+
     fn note_jitter(&mut self, reading: &Reading, last: &Reading) {
         // One round counts for no more than a change that would be acted on.
         let difference = (reading.latency - last.latency).powi(2).min(0.25);
