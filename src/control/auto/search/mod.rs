@@ -49,6 +49,8 @@ const TRIAL_DIPS: u32 = 3;
 const PROVED_HEALTHY: f64 = 0.8;
 /// The favoured chance of a healthy service under which the sway may begin.
 const LIKELY_FULL: f64 = 0.3;
+/// With this chance of room above the limit, its small steps would take too long to fill that.
+const SURE_ROOM: f64 = 0.85;
 /// It begins when a round changes the limit by less than these factors.
 const SETTLED_STEPS: (f64, f64) = (0.68, 1.59);
 /// Large steps among other proxies only take from them or yield to them. So it also begins after
@@ -191,7 +193,9 @@ impl Auto {
         let is_likely_full = search.rounds > 1 && outlook.healthy * outlook.favour < LIKELY_FULL;
         let is_due = (SETTLED_STEPS.0..SETTLED_STEPS.1).contains(&step)
             || (rounds >= SHARED_SEEK_ROUNDS && outlook.sharing > LIKELY_SHARED);
-        (is_likely_full && is_due) || rounds >= MOST_SEEK_ROUNDS || search.met_rounds >= MET_ROUNDS
+        (is_likely_full && is_due && outlook.room < SURE_ROOM)
+            || rounds >= MOST_SEEK_ROUNDS
+            || search.met_rounds >= MET_ROUNDS
     }
 
     fn outlook(&self, reading: &Reading) -> Outlook {
