@@ -35,7 +35,7 @@ impl Cold {
     pub fn end(&mut self, sample: &Sample) {
         match sample.ending {
             Ending::Served => self.pileup.answer(sample),
-            Ending::Abandoned | Ending::TimedOut => {
+            ending if ending.is_lost() => {
                 self.longest_lost = self.longest_lost.max(as_seconds(sample.held));
             }
             _ => {}

@@ -122,10 +122,11 @@ impl Auto {
             self.belief
                 .set_typical_share(typical_share(search.typical, search.mean));
         }
-        let sharing = self.belief.chance_of_sharing();
-        let changed = self.belief.learn(seen, at_onset.unwrap_or(trust.changes));
         let (least_swing, share, rounds) = QUIET_BEAT;
-        if is_swaying && lone_swing.abs() < least_swing {
+        let is_quiet = is_swaying && lone_swing.abs() < least_swing;
+        let sharing_before = is_quiet.then(|| self.belief.chance_of_sharing());
+        let changed = self.belief.learn(seen, at_onset.unwrap_or(trust.changes));
+        if let Some(sharing) = sharing_before {
             let share = share * (f64::from(search.rounds) / rounds).min(1.0);
             self.belief.restore_sharing(sharing, share);
         }
