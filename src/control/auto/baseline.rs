@@ -103,8 +103,10 @@ impl Baseline {
             return Narrowing::UNKNOWN;
         }
         let (least, uneven) = (TELLING_SPREADS.0.ln(), TELLING_SPREADS.1.ln());
+        let amount = self.log_spread.max(least) - reading.log_own_spread.max(least);
         Narrowing {
-            amount: (self.log_spread.max(least) - reading.log_own_spread.max(least)) as f32,
+            // What the rise of latency cannot explain comes from a limit that steadies the load.
+            amount: amount.min(self.excess(reading).max(0.0)) as f32,
             error: (NARROWING_ERROR.0 / reading.samples.sqrt()).hypot(NARROWING_ERROR.1) as f32,
             most_expected: (self.log_spread - uneven).max(0.0) as f32,
         }

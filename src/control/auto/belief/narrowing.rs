@@ -31,7 +31,8 @@ impl Narrowing {
     /// A slowdown may be a delay that adds to each request just as a wait does. Every narrowing
     /// up to its size therefore fits fully, and the spread never speaks against a healthy service.
     pub fn fit(self, shape: Shape, rise: f32, slowdown: f32) -> f32 {
-        let wait = f32::from(shape.queues()) * rise;
+        // A wait that only makes up for quicker work would explain any narrowing, at no cost.
+        let wait = f32::from(shape.queues()) * (rise + slowdown.min(0.0)).max(0.0);
         let least = (LEAST_SHARE * wait).min(self.most_expected);
         let most = wait + slowdown.max(0.0) + SLACK * self.error;
         let miss = (least - self.amount).max(self.amount - most).max(0.0) / self.error;
