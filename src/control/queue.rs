@@ -20,7 +20,7 @@ const PACE_SAMPLES: u32 = 32;
 const ASSUMED_PACE: Micros = 250 * MILLISECOND;
 
 /// With fewer waiters than this for each slot, oldest first serves all within as many paces.
-const SHORT_QUEUE: u32 = 2;
+const SHORT_QUEUE: u32 = 8;
 
 /// So many waiters must have left before their patience counts.
 const LEAVERS: u64 = 8;

@@ -87,7 +87,7 @@ impl Flow {
     }
 
     pub fn is_surging(&self) -> bool {
-        self.arriving > surge_from(self.usual)
+        self.arriving > surge_from(self.usual, SURGE_DEVIATIONS)
     }
 
     /// The limit of a calm pool. It follows arrivals at once, so it binds only when requests take
@@ -100,8 +100,8 @@ impl Flow {
 }
 
 /// The count at which arrivals are a surge, and not a chance swing around the expected one.
-pub fn surge_from(expected: f64) -> f64 {
-    SURGE * expected + SURGE_DEVIATIONS * expected.sqrt()
+pub fn surge_from(expected: f64, deviations: f64) -> f64 {
+    SURGE * expected + deviations * expected.sqrt()
 }
 
 /// Over twice a mean number in flight, and room for its chance swings.

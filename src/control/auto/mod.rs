@@ -29,6 +29,7 @@ mod parked;
 mod pileup;
 mod reading;
 mod round;
+mod scouts;
 mod search;
 
 use bytemuck::{Contiguous, Pod, Zeroable};
@@ -47,9 +48,10 @@ use reading::{Reading, Spread};
 use round::Round;
 use search::{Search, Sway};
 
-/// When requests wait and none has ended for this many latencies and seconds, scouts are sent.
-const SCOUT_AFTER: (f64, f64) = (6.0, 0.1);
-const SCOUTS: f64 = 3.0;
+/// Silence from a service that has had only health checks: so many latencies and seconds.
+const UNLIKE_CHECKS: (f64, f64) = (6.0, 0.1);
+/// A larger skew comes from long polls, and not from slow work.
+const MOST_SKEW: f64 = 4.0;
 /// A share of losses above this never becomes usual.
 const MOST_USUAL_LOSS: f64 = 0.55;
 /// With one slot a service idles between requests, so only a sway or a drain goes under this.
@@ -105,7 +107,7 @@ impl Auto {
         }
         let typical = self.last.latency.exp();
         for sample in &report.samples {
-            let was_parked = self.parked.end(sample);
+            let was_parked = self.parked.end(sample, typical);
             if !was_parked {
                 self.flow.end(sample, typical);
                 self.orphans.end(sample.ending);
@@ -168,7 +170,7 @@ impl Auto {
         if self.must_retreat(tick) {
             return self.retreat(tick);
         }
-        if self.is_searching() && self.flow.is_trickle() && self.is_silent_for(SCOUT_AFTER) {
+        if self.is_searching() && self.flow.is_trickle() && self.is_silent_for(UNLIKE_CHECKS) {
             return self.start_cold(tick);
         }
         let has_only_upgrades = self.round.upgrades > 2.0 * self.limit && !self.round.has_answers();
@@ -185,24 +187,12 @@ impl Auto {
             (Phase::Drain, Some(reading)) => self.drain(reading, tick),
             (Phase::Drain, None) => {}
             (Phase::Seek, Some(reading)) => self.seek(reading, tick),
-            (Phase::Seek, None) => self.cut_if_stalled(tick),
+            (Phase::Seek, None) => {
+                self.cut_if_stalled(tick);
+                self.take_back_if_overdue(tick);
+            }
             (Phase::Sway, _) => self.sway(reading, tick),
         }
-    }
-
-    /// The limit that lets scouts through, for one step of each silence. Otherwise 0.
-    fn room_for_scouts(&mut self, tick: &Tick) -> f64 {
-        // With a few slots, a full service is often silent while its slowest ordinary requests hold
-        // them all. A scout's quick answer would park those, and so add to the overload.
-        let is_full = self.is_at_capacity() || self.phase() == Phase::Drain;
-        let is_silent =
-            self.is_silent_for(SCOUT_AFTER) && (!is_full || self.flow.is_unusually_silent());
-        let has_scouted = std::mem::replace(&mut self.has_scouted, is_silent.into());
-        if !is_silent || has_scouted.is_set() {
-            return 0.0;
-        }
-        self.parked.expect_scouts(tick.now, self.mean_latency());
-        f64::from(tick.in_flight) + SCOUTS
     }
 
     /// What the round found, if it is over.
@@ -245,6 +235,15 @@ impl Auto {
     /// In seconds. Of two estimates it is the slower, since either may be out of date.
     fn mean_latency(&self) -> f64 {
         self.last.mean().max(self.flow.pace)
+    }
+
+    /// The mean latency over the typical one. It grows with the part that slow requests play.
+    fn skew(&self) -> f64 {
+        let usual = self.flow.usual_latency / self.baseline.latency.exp();
+        let recent = self.flow.pace / self.last.latency.exp();
+        (f64::from(self.baseline.is_firm()) * usual)
+            .max(recent)
+            .clamp(1.0, MOST_SKEW)
     }
 
     fn is_silent_for(&self, (latencies, seconds): (f64, f64)) -> bool {

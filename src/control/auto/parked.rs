@@ -10,7 +10,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::control::{Ending, Sample};
-use crate::time::{MILLISECOND, Micros};
+use crate::time::{MILLISECOND, Micros, as_seconds};
 
 /// A generation lasts this many mean latencies, and a request is parked after one or two.
 const GENERATION: f64 = 15.0;
@@ -18,6 +18,9 @@ const GENERATION: f64 = 15.0;
 const SHORT_GENERATION: f64 = 3.0;
 /// It lasts longer if fewer of its requests than this have been answered.
 const FLOWING_ANSWERS: u32 = 5;
+/// One that ends within so many typical latencies was only a slow kind of work. Left out of the
+/// mean, it would shorten the generations, and ever more of its kind would be parked.
+const SLOW_WORK: f64 = 80.0;
 const SHORTEST_GENERATION: Micros = 50 * MILLISECOND;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -30,6 +33,7 @@ pub struct Parked {
     count: u32,
     /// While the current generation are scouts: how soon an answer must come. Otherwise 0.
     scouts_quick: Micros,
+    last_start: Micros,
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -42,13 +46,14 @@ struct Generation {
 
 impl Parked {
     pub fn start(&mut self, at: Micros) {
+        self.last_start = self.last_start.max(at);
         if let Some(generation) = self.generation_of(at) {
             generation.in_flight = generation.in_flight.saturating_add(1);
         }
     }
 
-    /// Says whether the request was parked.
-    pub fn end(&mut self, sample: &Sample) -> bool {
+    /// Says whether the request was parked, and rightly so. `typical` is in seconds.
+    pub fn end(&mut self, sample: &Sample, typical: f64) -> bool {
         if sample.started_at >= self.current.since && sample.ending == Ending::Served {
             self.answered = self.answered.saturating_add(1);
             if sample.held < std::mem::take(&mut self.scouts_quick) {
@@ -57,7 +62,7 @@ impl Parked {
         }
         let Some(generation) = self.generation_of(sample.started_at) else {
             self.count = self.count.saturating_sub(1);
-            return true;
+            return as_seconds(sample.held) > SLOW_WORK * typical;
         };
         generation.in_flight = generation.in_flight.saturating_sub(1);
         false
@@ -82,6 +87,10 @@ impl Parked {
     pub fn expect_scouts(&mut self, now: Micros, pace: f64) {
         self.start_generation(now);
         self.scouts_quick = (SHORT_GENERATION * pace * 1e6) as Micros;
+    }
+
+    pub fn last_start(&self) -> Micros {
+        self.last_start
     }
 
     /// More slots, for the chance swings in those that are not yet recognised.
@@ -115,7 +124,8 @@ impl Parked {
             .in_flight
             .saturating_add(self.current.in_flight);
         self.current = Generation {
-            since: now,
+            // A start that has been counted must not change its generation, or it would never end.
+            since: now.max(self.last_start.saturating_add(1)),
             in_flight: 0,
         };
         self.answered = 0;
@@ -125,5 +135,54 @@ impl Parked {
         [&mut self.current, &mut self.previous]
             .into_iter()
             .find(|generation| started_at >= generation.since)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::time::SECOND;
+
+    const PACE: f64 = 0.01;
+
+    fn served(started_at: Micros, held: Micros) -> Sample {
+        Sample {
+            started_at,
+            waited: 0,
+            held,
+            latency: held,
+            ending: Ending::Served,
+        }
+    }
+
+    /// Quick requests come and go, and then a generation ends.
+    fn flow_until(parked: &mut Parked, now: Micros) {
+        for _ in 0..FLOWING_ANSWERS {
+            parked.start(now - MILLISECOND);
+            parked.end(&served(now - MILLISECOND, 1), PACE);
+        }
+        parked.age(now, PACE, 10.0);
+    }
+
+    #[test]
+    fn a_request_that_starts_as_a_generation_ends_leaves_nothing_parked() {
+        let mut parked = Parked::zeroed();
+        parked.start(SECOND);
+        flow_until(&mut parked, SECOND);
+        parked.end(&served(SECOND, MILLISECOND), PACE);
+        (2..5).for_each(|second| flow_until(&mut parked, second * SECOND));
+        assert_eq!(parked.count(10), 0);
+    }
+
+    #[test]
+    fn a_parked_request_that_was_only_slow_counts_as_work_and_a_poll_does_not() {
+        let mut parked = Parked::zeroed();
+        parked.start(0);
+        parked.start(0);
+        (1..4).for_each(|step| flow_until(&mut parked, step * 200 * MILLISECOND));
+        assert_eq!(parked.count(10), 2);
+        assert!(!parked.end(&served(0, 700 * MILLISECOND), PACE));
+        assert!(parked.end(&served(0, 20 * SECOND), PACE));
+        assert_eq!(parked.count(10), 0);
     }
 }

@@ -1,6 +1,7 @@
 //! A service that can do all that arrives is left alone.
 
-use spillway_sim::{Change, Load, Scenario};
+use spillway::time::as_seconds;
+use spillway_sim::{Change, Load, Scenario, Simulation, cases};
 
 use super::{changing, goodputs, normal_from};
 use crate::support::*;
@@ -198,4 +199,32 @@ fn a_quiet_service_that_slows_does_not_pass_for_one_that_others_have_filled() {
     let slowed = scenario(120.0, changing(service(17, 80.0), [slower]), loads);
     let [worst, ..] = goodputs::<20>(&slowed);
     assert!(worst >= 0.999, "{worst}");
+}
+
+#[test]
+fn slow_requests_that_outlast_the_cut_do_not_keep_all_others_from_starting() {
+    let mut mixed = mixed_service(200);
+    (mixed.work.mean_ms, mixed.work.slow_ms) = (1_200.0, 37_200.0);
+    let slower = Change {
+        slowdown: 9.0,
+        ..normal_from(500.0)
+    };
+    let loads = [patient(1_800.0, load(&[(0.0, 1.0)]))];
+    let slowed = scenario(900.0, changing(mixed, [slower]), loads);
+    let mut longest_pauses = [0, 1, 2, 3, 4, 5, 6].map(|seed| {
+        let slowed = Scenario {
+            seed,
+            ..slowed.clone()
+        };
+        let mut starts = Vec::new();
+        Simulation::new(&slowed, cases::policy())
+            .observed_by(|record| starts.extend(record.forwarded))
+            .finish();
+        starts.sort_unstable();
+        starts.windows(2).map(|pair| pair[1] - pair[0]).max()
+    });
+    longest_pauses.sort_unstable();
+    // A quick request now takes 11 s, and a slow one over five minutes.
+    let median = as_seconds(longest_pauses[3].unwrap());
+    assert!(median < 45.0, "{median} s");
 }

@@ -82,3 +82,26 @@ fn proxies_with_little_traffic_each_do_not_flood_a_service_that_slows() {
     // Over 800 arrive after the change.
     assert!(peak <= 400.0, "{peak}");
 }
+
+#[test]
+fn the_backlogs_of_several_proxies_do_not_flood_a_healthy_service_that_slowed() {
+    let thrashing = Service {
+        contention: Contention::Share { exponent: 1.3 },
+        ..service(400, 200.0)
+    };
+    let slower = Change {
+        slowdown: 8.0,
+        ..normal_from(20.0)
+    };
+    let loads = [patient(20.0, load(&[(0.0, 180.0)]))];
+    let slowed = Scenario {
+        proxies: 6,
+        threads: 1,
+        ..scenario(60.0, changing(thrashing, [slower]), loads)
+    };
+    let [worst, _, lower_quartile, ..] = goodputs::<9>(&slowed);
+    assert!(
+        lower_quartile >= 0.999 && worst >= 0.95,
+        "{worst} {lower_quartile}"
+    );
+}

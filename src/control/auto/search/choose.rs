@@ -3,8 +3,6 @@
 use super::super::reading::Reading;
 use super::super::{Auto, FEWEST_SLOTS};
 use super::Outlook;
-use crate::control::queue::LONGEST_WAIT;
-use crate::time::as_seconds;
 
 /// The most that a leap raises the limit by: with care, and at this chance of room.
 const CAREFUL_RISE: f64 = 1.43;
@@ -15,8 +13,13 @@ const SAFE_AFTER_LOSS: (f64, f64) = (0.07, 0.74);
 /// With this chance that the knee is above every level tried, a climb goes on from so many times
 /// the highest.
 const RESUMED_CLIMB: (f64, f64) = (0.51, 2.4);
-/// If the service is healthy, the cut at the onset makes requests wait for up to this many latencies.
-const CUT_LATENCIES: f64 = 8.0;
+/// No leap goes past so many times what demand needs, and so many deviations more. More would only
+/// let a backlog flood a healthy service, and make it look full.
+const AMPLE: (f64, f64) = (1.4, 3.0);
+/// After losses, latency that stays this far up may be kept there by other proxies.
+const STILL_STRAINED: f64 = 0.2;
+/// Past this share of its demand, a leap then rises by at most this factor and so many slots.
+const WARY_RISE: (f64, f64, f64) = (0.25, 1.2, 0.6);
 /// The lowest factor of a leap.
 const DEEPEST_CUT: f64 = 0.39;
 /// Only more in flight can show that a slow service is healthy. So from this favoured chance of it,
@@ -54,12 +57,7 @@ impl Auto {
     pub(super) fn leap(&self, reading: &Reading, outlook: Outlook) -> f64 {
         let (search, from) = (&self.search, self.search.held);
         if search.rounds == 1 && search.onset.has_cut.is_set() {
-            let can_outlast = CUT_LATENCIES * reading.mean() < as_seconds(LONGEST_WAIT);
-            return if can_outlast {
-                self.limit
-            } else {
-                search.highest
-            };
+            return self.limit;
         }
         let most = self.highest_leap(reading, outlook);
         let best = self.best_between(DEEPEST_CUT * from, most, outlook);
@@ -71,6 +69,7 @@ impl Auto {
         } else {
             self.sounding(outlook).map_or(best, |depth| best.min(depth))
         };
+        let limit = limit.min(self.ceiling(reading).max(from));
         let restrained = from * (limit / from).powf(self.licence(reading));
         limit.min(restrained.max(from)).round().max(FEWEST_SLOTS)
     }
@@ -109,10 +108,12 @@ impl Auto {
 
     /// A service that slowed and one that shrank look alike until the limit is under both knees.
     /// The best limit would stay at the higher, so while the lower is likely, an early leap tries it.
+    /// A surge needs neither explanation.
     fn sounding(&self, outlook: Outlook) -> Option<f64> {
         let (low, held) = (self.belief.knee(SOUNDING_CHANCE), self.search.held);
-        let is_due =
-            self.search.seek_rounds <= SOUNDING_ROUNDS && outlook.healthy < SURELY_UNHEALTHY;
+        let is_due = self.search.seek_rounds <= SOUNDING_ROUNDS
+            && outlook.healthy < SURELY_UNHEALTHY
+            && !self.search.onset.has_surged.is_set();
         (is_due && low < SOUNDING_DEPTH * held).then(|| low.max(DEEPEST_CUT * held))
     }
 
@@ -120,6 +121,18 @@ impl Auto {
     fn is_nearly_served(&self, outlook: Outlook) -> bool {
         self.search.needed() < NEARLY_SERVED.0 * self.search.held
             && outlook.healthy > NEARLY_SERVED.1
+    }
+
+    /// The limit past which a leap would do more harm than it could teach.
+    fn ceiling(&self, reading: &Reading) -> f64 {
+        let search = &self.search;
+        let needed = search.needed() * (search.floor - search.typical).min(0.0).exp();
+        let ample = AMPLE.0 * needed + AMPLE.1 * needed.sqrt() + FEWEST_SLOTS;
+        if !search.is_wary.is_set() || self.baseline.is_near(reading, STILL_STRAINED) {
+            return ample;
+        }
+        let (share, factor, slots) = WARY_RISE;
+        ample.min((factor * search.held + slots).max(share * search.needed()))
     }
 
     fn highest_leap(&self, reading: &Reading, outlook: Outlook) -> f64 {

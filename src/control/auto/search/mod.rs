@@ -27,6 +27,10 @@ const FEWEST_SAMPLES: f64 = 7.1;
 const LEAST_ERROR: f64 = 0.053;
 /// While demand is met, a round has this many samples, latencies and seconds.
 const UNHURRIED: (f64, f64, f64) = (33.0, 1.75, 0.2);
+/// The rounds that test the cut at the onset, and climb from it.
+const ROUNDS_AFTER_CUT: u32 = 5;
+/// A limit under this share of the highest level shows that to have been an overshoot.
+const OVERSHOT: f64 = 0.6;
 /// A limit is taken as tried up to this many times what was in flight.
 const TRIED: f64 = 2.1;
 /// Means over several rounds cover about this many samples.
@@ -60,7 +64,7 @@ const LIKELY_SHARED: f64 = 0.6;
 const MOST_SEEK_ROUNDS: u32 = 10;
 /// The chance of a healthy service under which it is full after one round, and over which it no
 /// longer is.
-const SURELY_FULL: f64 = 0.0045;
+const SURELY_FULL: f64 = 0.002;
 const NO_LONGER_FULL: f64 = 0.3;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -184,13 +188,15 @@ impl Auto {
     fn is_over(&self, reading: &Reading, outlook: Outlook) -> bool {
         let is_swaying = self.phase() == Phase::Sway;
         let is_tried = self.search.dips >= TRIAL_DIPS;
-        (self.baseline.is_near(reading, 0.0) && (!is_swaying || outlook.room > SOME_ROOM))
+        // In a small overload, one beat can meet demand by chance.
+        let has_room = outlook.room > SOME_ROOM && self.search.met_rounds > 1;
+        (self.baseline.is_near(reading, 0.0) && (!is_swaying || has_room))
             || (is_tried && outlook.healthy > PROVED_HEALTHY)
     }
 
     fn is_ready_to_sway(&self, step: f64, outlook: Outlook) -> bool {
         let (search, rounds) = (&self.search, self.search.seek_rounds);
-        let is_likely_full = search.rounds > 1 && outlook.healthy * outlook.favour < LIKELY_FULL;
+        let is_likely_full = search.rounds > 2 && outlook.healthy * outlook.favour < LIKELY_FULL;
         let is_due = (SETTLED_STEPS.0..SETTLED_STEPS.1).contains(&step)
             || (rounds >= SHARED_SEEK_ROUNDS && outlook.sharing > LIKELY_SHARED);
         (is_likely_full && is_due && outlook.room < SURE_ROOM)
@@ -222,6 +228,14 @@ impl Auto {
 }
 
 impl Search {
+    pub fn is_after_cut(&self) -> bool {
+        self.onset.has_cut.is_set() && (1..ROUNDS_AFTER_CUT).contains(&self.rounds)
+    }
+
+    pub fn has_just_overshot(&self) -> bool {
+        (2..MOST_SEEK_ROUNDS).contains(&self.rounds) && self.held < OVERSHOT * self.highest
+    }
+
     fn note(&mut self, reading: &Reading, error: f64) {
         let floor = reading.latency + error;
         self.floor = match self.rounds {

@@ -9,13 +9,19 @@ use super::super::flow::surge_from;
 use super::super::reading::Reading;
 use super::super::{Auto, FEWEST_SLOTS, Phase};
 use crate::control::Tick;
+use crate::control::queue::LONGEST_WAIT;
+use crate::time::as_seconds;
 
 /// A surge that shows within this many rounds is taken as the cause.
 const SURGE_ROUNDS: u32 = 5;
+/// It must be this many deviations beyond chance, since a chance burst is often what fills the slots.
+const SURGE_DEVIATIONS: f64 = 3.5;
 /// The odds of a slower service: with no more traffic than usual, with a surge that explains the
-/// queue, and with a baseline that may be wrong anyway. One that is nearly firm has so many times those.
+/// queue, after a collapse, and with a baseline that may be wrong anyway. One that is nearly firm has
+/// so many times those.
 const ODDS_IF_UNEXPLAINED: f32 = 24.0;
-const ODDS_IF_SURGED: f32 = 0.07;
+const ODDS_IF_SURGED: f32 = 0.04;
+const ODDS_IF_COLLAPSED: f32 = 0.07;
 const ODDS_IF_UNSURE: f32 = 0.37;
 const NEARLY_FIRM: f32 = 7.0;
 /// A queue that creeps up fills the calm's slots before latency has risen this far.
@@ -30,6 +36,8 @@ const BASELINE_ERRORS: (f64, f64, f64) = (0.06, 0.17, 0.15);
 const NEAR_LAST_KNEE: (f32, f32) = (0.3, 0.4);
 const NEAR_USUAL: (f32, f32) = (0.052, 2.5);
 const NEAR_FIRST_SEEN: (f32, f32) = (0.75, 1.47);
+/// A rough baseline was likely taken over the knee, which is then expected at this share of it.
+const ROUGH_SHARE: f64 = 0.7;
 /// A wait shows more in the typical request than its share of the mean says, since the two are
 /// measured differently and waits are uneven too.
 const TYPICAL_DISCOUNT: f64 = 0.78;
@@ -37,6 +45,8 @@ const TYPICAL_DISCOUNT: f64 = 0.78;
 const STALLED: (f64, f64) = (0.78, 0.48);
 /// The limit is then cut to this many times the usual traffic, but no lower than so many slots.
 const STALLED_LIMIT: (f64, f64) = (0.85, 2.9);
+/// After this share of the longest wait, the cut gives way to so many times the limit before it.
+const TAKE_BACK: (f64, f64) = (0.45, 1.8);
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -64,6 +74,18 @@ impl Auto {
         }
     }
 
+    /// Where requests last a minute, waiters could not outlast both the cut and the climb from it.
+    /// A rise then takes its place as the experiment.
+    pub(in super::super) fn take_back_if_overdue(&mut self, tick: &Tick) {
+        let (search, (share, factor)) = (&self.search, TAKE_BACK);
+        let is_cut =
+            search.rounds == 1 && search.onset.has_cut.is_set() && self.limit < search.highest;
+        let age = as_seconds(tick.now.saturating_sub(search.since));
+        if is_cut && !search.onset.has_surged.is_set() && age > share * as_seconds(LONGEST_WAIT) {
+            self.enter(Phase::Seek, (factor * search.highest).ceil(), tick);
+        }
+    }
+
     /// Starts the belief afresh after the first round, or after one that shows that traffic had
     /// surged. It then gives what may have happened to the service since the calm.
     pub(super) fn assume_at_onset(&mut self, reading: &Reading, usual: Changes) -> Option<Changes> {
@@ -73,7 +95,7 @@ impl Auto {
         let shows_surge = !onset.has_surged.is_set()
             && rounds < SURGE_ROUNDS
             && self.baseline.firmness() > 0.0
-            && onset.arrived > surge_from(self.baseline.demand * onset.seconds);
+            && onset.arrived > surge_from(self.baseline.demand * onset.seconds, SURGE_DEVIATIONS);
         if shows_surge {
             onset.has_surged = true.into();
         } else if rounds > 0 {
@@ -90,10 +112,19 @@ impl Auto {
         let (baseline, usual) = (&self.baseline, self.flow.usual);
         let recent_knee = baseline.recent_knee().filter(|&knee| knee > 0.7 * usual);
         let (firm, young, spreads) = BASELINE_ERRORS;
+        let share = if baseline.firmness() > 0.0 {
+            1.0
+        } else {
+            ROUGH_SHARE
+        };
         let (knee, (below, above), least_error) = match recent_knee {
             Some(knee) => (knee, NEAR_LAST_KNEE, firm),
             None if baseline.is_firm() => (usual + 0.2, NEAR_USUAL, firm),
-            None => (usual, NEAR_FIRST_SEEN, young + spreads * reading.spread),
+            None => (
+                share * usual,
+                NEAR_FIRST_SEEN,
+                young + spreads * reading.spread,
+            ),
         };
         Calm {
             in_flight: usual as f32,
@@ -120,6 +151,7 @@ impl Auto {
             (false, false) if !has_collapsed => {
                 ODDS_IF_UNSURE * (1.0 + NEARLY_FIRM * self.baseline.firmness() as f32)
             }
+            _ if has_collapsed => ODDS_IF_COLLAPSED,
             _ => ODDS_IF_SURGED,
         };
         // A resize explains a queue only if it left less than the usual traffic needs.

@@ -34,6 +34,8 @@ const LONG_CLIMB: f64 = 0.3;
 const FAR_OVER: (f64, f64) = (0.77, 0.75);
 /// Over this chance of a healthy service, met demand makes the sway a trial.
 const LIKELY_HEALTHY: f64 = 0.17;
+/// But only with a latency this near the lowest, as that of a healthy service stays.
+const STEADY: f64 = 0.4;
 /// A smaller swing says little of whether the service has changed.
 const TELLING_SWING: f64 = 0.12;
 /// A part of a slot is made up for within this many latencies.
@@ -191,7 +193,8 @@ impl Auto {
     }
 
     fn is_on_trial(&self, outlook: Outlook) -> bool {
-        self.search.met_rounds > 0 && outlook.healthy > LIKELY_HEALTHY
+        let is_steady = self.last.latency < self.search.floor + STEADY;
+        self.search.met_rounds > 0 && outlook.healthy > LIKELY_HEALTHY && is_steady
     }
 
     fn seek_again(&mut self, tick: &Tick) {

@@ -45,11 +45,18 @@ const DEPTH_POWER: f64 = 0.4;
 const DEPTH_FACTORS: (f64, f64) = (0.46, 1.62);
 /// They are deeper by this share at first, for about so many beats.
 const FIRST_DEPTH: (f64, f64) = (0.67, 6.1);
+/// A dip is deeper by this much times the chance of a knee under this share of the limit. A lift
+/// is higher likewise, if the service may only have slowed.
+const SOUNDING_DIP: (f64, f64) = (0.5, 0.55);
+const SOUNDING_LIFT: (f64, f64) = (0.8, 2.0);
+const HIGHEST_SOUNDING: f64 = 0.5;
 /// Proxies that share a service drift up together, past where a shallow dip would reach the idle
 /// latency. So after this many beats, their dips are so many times deeper.
 const DRIFT: (f64, f64) = (64.0, 2.6);
 /// A lift costs little, so between cycles there is one by chance: this deep, and at least so many slots.
 const PRIVATE_LIFT: (f64, f64) = (0.15, 0.7);
+/// It is deeper by this much times the chance of a healthy service.
+const HOPEFUL_LIFT: f64 = 0.6;
 /// That chance is raised by the chance of room, within these.
 const RAREST_LIFTS: f64 = 0.1;
 const COMMONEST_LIFTS: f64 = 0.2;
@@ -70,7 +77,7 @@ const HORIZON: (f64, f64) = (5.0, 1.0);
 const FIRST_HORIZON: (f64, f64) = (12.0, 15.0);
 
 /// A dip in a trial leaves at least this share of the slots that demand needs.
-const TRIAL_DIP: f64 = 0.75;
+const TRIAL_DIP: f64 = 0.65;
 /// Its other beats allow this many times those slots, and so many deviations more. Given more room,
 /// a service that is only just full would keep the queue itself.
 const TRIAL_ROOM: (f64, f64) = (1.1, 3.0);
@@ -183,11 +190,25 @@ impl Auto {
             .clamp(DEPTH_FACTORS.0, DEPTH_FACTORS.1)
             * (1.0 + FIRST_DEPTH.0 * (-age / FIRST_DEPTH.1).exp());
         match number % beats_in_cycle(age, clarity) {
-            0 => LIFT_DEPTH * depth,
+            0 => LIFT_DEPTH * depth + self.sounding_lift(),
             1 if age > DRIFT.0 => -DRIFT.1 * DIP_DEPTH * depth,
-            1 => -DIP_DEPTH * depth,
+            1 => -DIP_DEPTH * depth - self.sounding_dip(),
             _ => 0.0,
         }
+    }
+
+    /// A shallow swing cannot tell a near knee from a far one.
+    fn sounding_dip(&self) -> f64 {
+        let (depth, share) = SOUNDING_DIP;
+        depth * (1.0 - self.belief.chance_of_knee_above(share * self.search.held))
+    }
+
+    fn sounding_lift(&self) -> f64 {
+        let (search, (height, factor)) = (&self.search, SOUNDING_LIFT);
+        if search.onset.has_surged.is_set() || search.is_wary.is_set() {
+            return 0.0;
+        }
+        (height * self.belief.chance_of_knee_above(factor * search.held)).min(HIGHEST_SOUNDING)
     }
 
     /// Latency follows a swing that only this proxy makes if it is alone, and so shows whether it is.
@@ -202,7 +223,10 @@ impl Auto {
                 };
         }
         let held = self.search.held;
-        let lift = PRIVATE_LIFT.0.max((PRIVATE_LIFT.1 / held).ln_1p());
+        let healthy = self
+            .belief
+            .chance_of_knee_above(self.search.needed().max(held));
+        let lift = (PRIVATE_LIFT.0 + HOPEFUL_LIFT * healthy).max((PRIVATE_LIFT.1 / held).ln_1p());
         let room = self.belief.chance_of_knee_above(held * lift.exp());
         f64::from(rng.f64() < (RAREST_LIFTS + room).min(COMMONEST_LIFTS)) * lift
     }

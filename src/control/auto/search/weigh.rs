@@ -31,7 +31,7 @@ const SEEKING: Trust = Trust {
         wander: 0.00057,
     },
     error: (0.95, 0.037),
-    lone_shares: (0.24, 0.53),
+    lone_shares: (0.24, 0.35),
     jostling: (0.14, 0.18),
 };
 const SWAYING: Trust = Trust {
@@ -47,6 +47,8 @@ const SWAYING: Trust = Trust {
     lone_shares: (0.18, 0.56),
     jostling: (0.04, 0.33),
 };
+/// While demand is met, a slowdown is this many times likelier to be behind a rise of latency.
+const SLOWER_IF_MET: f32 = 30.0;
 /// The error of a round's level, as a share of the step to it.
 const LEVEL_ERROR: f64 = 0.074;
 /// The error of the part of a swing that the others do not follow, as a share of it.
@@ -66,7 +68,10 @@ impl Auto {
     /// Returns the standard error of the round's latency.
     pub(super) fn weigh(&mut self, reading: &Reading, tick: &Tick) -> f64 {
         let is_swaying = self.phase() == Phase::Sway;
-        let trust = if is_swaying { SWAYING } else { SEEKING };
+        let mut trust = if is_swaying { SWAYING } else { SEEKING };
+        if self.search.met_rounds > 0 {
+            trust.changes.slower *= SLOWER_IF_MET;
+        }
         let at_onset = self.assume_at_onset(reading, trust.changes);
         let step = reading.level - self.last.level;
         let (own_step, lone_swing) = match at_onset {
