@@ -28,6 +28,8 @@ const LEAVERS: u64 = 8;
 const FIRST_LEAVERS: u64 = 2;
 /// One that left sooner changed its mind, and says nothing about the others' deadline.
 const LEAST_PATIENCE: Micros = 400 * MILLISECOND;
+/// Their patience is kept through a break this long, since the refused come back as a new queue.
+const PATIENCE_MEMORY: Micros = 5 * SECOND;
 
 pub(super) struct Defaults {
     pub size: u32,
@@ -47,9 +49,11 @@ pub(super) struct Backlog {
     stood: Micros,
     /// The clients that left in that time, in the queue or soon after it.
     all_leavers: u64,
-    /// Those of them that had been patient, and the sum of their waits.
+    /// The patient clients that have left of late, and the sum of their waits.
     leavers: u64,
     leavers_waited: Micros,
+    /// When the limit was last binding.
+    bound_at: Micros,
 }
 
 impl Backlog {
@@ -74,11 +78,14 @@ impl Backlog {
 
     /// Says whether the queue has stood for longer than a burst lasts.
     pub fn step(&mut self, tick: &Tick) -> bool {
+        if tick.now.saturating_sub(self.bound_at) > PATIENCE_MEMORY {
+            (self.leavers, self.leavers_waited) = (0, 0);
+        }
         if tick.is_binding {
             self.stood = self.stood.saturating_add(tick.elapsed.min(SECOND));
+            self.bound_at = tick.now;
         } else {
             (self.stood, self.all_leavers) = (0, 0);
-            (self.leavers, self.leavers_waited) = (0, 0);
         }
         self.stood >= self.paces(10, SECOND)
     }

@@ -149,6 +149,15 @@ fn the_default_queue_learns_to_refuse_before_its_clients_give_up() {
 }
 
 #[test]
+fn the_default_queue_remembers_that_patience_through_a_short_break() {
+    let waves = load(&[(0.0, 2_000.0), (1.0, 50.0), (4.0, 2_000.0), (5.0, 50.0)]);
+    let second_wave = judged_from(4.0, scenario(8.0, service(16, 40.0), [patient(0.6, waves)]));
+    let total = run(&second_wave, fixed(16, json!({}))).total;
+    assert!(total.shed > 1_000, "{}", total.shed);
+    assert_eq!(total.late, 0);
+}
+
+#[test]
 fn four_slots_serve_thirty_second_streams() {
     let streams = Load {
         stream: 30.0,
