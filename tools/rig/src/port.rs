@@ -1,7 +1,7 @@
 //! Loopback ports that no other test can take.
 
 use std::fs::File;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::Ipv4Addr;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU16, Ordering};
 
@@ -24,7 +24,10 @@ fn reserve(port: u16) -> anyhow::Result<()> {
     std::fs::create_dir_all(&locks)?;
     let lock = File::create(locks.join(port.to_string()))?;
     lock.try_lock()?;
-    TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
+    // The probe must not listen: a child that another thread is spawning would keep it open a moment.
+    let probe = tokio::net::TcpSocket::new_v4()?;
+    probe.set_reuseaddr(true)?;
+    probe.bind((Ipv4Addr::LOCALHOST, port).into())?;
     std::mem::forget(lock);
     Ok(())
 }
