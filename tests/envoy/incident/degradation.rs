@@ -30,6 +30,8 @@ async fn a_deepening_queue_browns_out_then_kills_and_both_end_by_themselves() {
 
     orders.0.extend((6..10).map(order));
     wait_for_status(&envoy, "/features/0/state", "killed").await;
+    // A worker learns of it at its next tick. Until then it would queue these behind the held orders.
+    tokio::time::sleep(Duration::from_millis(600)).await;
     let (read, write) = (
         envoy.get("/recs").await,
         envoy.post("/recs", "a like").await,
