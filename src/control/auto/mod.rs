@@ -48,8 +48,8 @@ use reading::{Reading, Spread};
 use round::Round;
 use search::{Search, Sway};
 
-/// Silence from a service that has had only health checks: so many latencies and seconds.
-const UNLIKE_CHECKS: (f64, f64) = (6.0, 0.1);
+/// A service is silent when requests wait and none has ended for this many latencies and seconds.
+const SILENT_AFTER: (f64, f64) = (6.0, 0.1);
 /// A larger skew comes from long polls, and not from slow work.
 const MOST_SKEW: f64 = 4.0;
 /// A share of losses above this never becomes usual.
@@ -170,7 +170,7 @@ impl Auto {
         if self.must_retreat(tick) {
             return self.retreat(tick);
         }
-        if self.is_searching() && self.flow.is_trickle() && self.is_silent_for(UNLIKE_CHECKS) {
+        if self.is_searching() && self.flow.is_trickle() && self.is_silent_for(SILENT_AFTER) {
             return self.start_cold(tick);
         }
         let has_only_upgrades = self.round.upgrades > 2.0 * self.limit && !self.round.has_answers();

@@ -1,15 +1,10 @@
 //! Only new requests tell anything. When old ones hold every slot, a few scouts go past the limit.
 
-use super::{Auto, Phase};
+use super::{Auto, Phase, SILENT_AFTER};
 use crate::control::Tick;
 use crate::time::as_seconds;
 
-/// A service is silent when requests wait and none has ended for this many latencies and seconds.
-/// The latencies count times the skew, since a few slots are often all held by slow requests.
-const SILENT_AFTER: (f64, f64) = (6.0, 0.1);
 const SCOUTS: f64 = 3.0;
-/// After a cut, a request starts at least once in so many typical latencies.
-const LONGEST_PAUSE: f64 = 1.0;
 
 impl Auto {
     /// The limit that lets scouts through in this step. Otherwise 0.
@@ -30,6 +25,7 @@ impl Auto {
         // them all. A scout's quick answer would park those, and so add to the overload.
         let is_full = self.is_at_capacity() || self.phase() == Phase::Drain;
         let (latencies, seconds) = SILENT_AFTER;
+        // A few slots are often all held by slow requests, so the skew counts too.
         let is_silent = self.is_silent_for((latencies * self.skew(), seconds))
             && (!is_full || self.flow.is_unusually_silent());
         let has_scouted = std::mem::replace(&mut self.has_scouted, is_silent.into());
@@ -41,13 +37,14 @@ impl Auto {
     }
 
     /// The slowest requests can keep more in flight than a cut allows for many latencies. A healthy
-    /// service's callers would wait all that time for the round that shows it to be healthy.
+    /// service's callers would wait all that time for the round that shows it to be healthy. So a
+    /// request starts at least once in each typical latency.
     fn is_round_starved(&self, tick: &Tick) -> bool {
         let pause = as_seconds(tick.now.saturating_sub(self.parked.last_start()));
         let has_run_out = self.round.started() > 0.0 && self.round.awaited() <= 0.0;
         self.phase() == Phase::Seek
             && self.search.is_after_cut()
             && tick.is_binding
-            && (has_run_out || pause > LONGEST_PAUSE * self.last.latency.exp())
+            && (has_run_out || pause > self.last.latency.exp())
     }
 }
