@@ -48,8 +48,8 @@ impl Pool {
         let policy = named.unwrap_or(&whole.default_pool).clone();
         // A limit that was never enforced says little about one that is.
         let controller = match policy.mode {
-            Mode::Enforce => "controller.5",
-            Mode::Observe => "observer.5",
+            Mode::Enforce => "controller.6",
+            Mode::Observe => "observer.6",
         };
         Self {
             gate: Gate::new(namespace.key("gate.1", &name), Topic::Pool(index), me),

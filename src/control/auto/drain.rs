@@ -10,7 +10,7 @@ use crate::control::Tick;
 
 /// A service is hung when requests wait and none has ended for this many latencies and seconds.
 const HUNG_AFTER: (f64, f64) = (30.0, 3.0);
-/// The limit's factor in a retreat, and after each round that still has losses.
+/// The limit's factor in a retreat, and after a round that calls for a further one.
 const RETREAT: f64 = 0.21;
 const FURTHER_RETREAT: f64 = 0.52;
 /// A retreat goes no lower than this share of the usual traffic, so that the way back is short.
@@ -18,9 +18,6 @@ const DEEPEST_RETREAT: f64 = 0.064;
 /// Shares of losses over the usual: a collapse, and one that is not over.
 const COLLAPSE: f64 = 0.055;
 const LINGERING: f64 = 0.028;
-/// Soon after a search has come down from too high a limit, it takes so many times the losses. The
-/// late ones are that limit's doing, and a drain would throw away what it taught.
-const AFTER_OVERSHOOT: f64 = 3.0;
 /// Before any answer, the usual share of clients that leave is unknown.
 const COLD_COLLAPSE: f64 = 0.25;
 const NEARLY_ALL: f64 = 0.9;
@@ -47,24 +44,16 @@ impl Auto {
             // Clients that leave make room, so a collapse need not fill the slots.
             Phase::Calm => round.has_lost(0.5) && round.is_losing(0.3),
             Phase::Drain => round.has_lost(NEARLY_ALL),
-            _ => tick.is_binding && (round.is_losing(self.collapse()) || round.has_lost(0.5)),
+            _ => tick.is_binding && (round.is_losing(COLLAPSE) || round.has_lost(0.5)),
         };
         let is_hung = self.is_silent_for(HUNG_AFTER) && self.flow.is_unusually_silent();
         is_collapsing || round.is_futile() || round.is_failing() || is_hung
     }
 
     pub(super) fn is_collapsing(&self, reading: &Reading) -> bool {
-        reading.extra_loss > self.collapse()
+        reading.extra_loss > COLLAPSE
             && reading.extra_loss * reading.samples >= 3.0
             && !reading.met_demand()
-    }
-
-    fn collapse(&self) -> f64 {
-        if self.search.has_just_overshot() {
-            AFTER_OVERSHOOT * COLLAPSE
-        } else {
-            COLLAPSE
-        }
     }
 
     pub(super) fn retreat(&mut self, tick: &Tick) {
@@ -90,7 +79,9 @@ impl Auto {
         let is_as_ever = self.baseline.is_near(&reading, reading.error());
         if !is_as_ever && drain.level_rounds < if is_lossy { STUBBORN_ROUNDS } else { 1 } {
             self.last = reading;
-            let factor = if is_lossy { FURTHER_RETREAT } else { 1.0 };
+            // Where the idle latency was never seen, a level one may still be far over the knee.
+            let goes_on = is_lossy || !self.baseline.is_firm();
+            let factor = if goes_on { FURTHER_RETREAT } else { 1.0 };
             let limit = (factor * self.limit).max(FEWEST_SLOTS.min(self.limit));
             return self.enter(Phase::Drain, limit, tick);
         }

@@ -2,7 +2,7 @@
 
 use spillway_sim::Change;
 
-use super::{changing, normal_from};
+use super::{changing, goodputs, normal_from};
 use crate::support::*;
 
 #[test]
@@ -75,4 +75,39 @@ fn a_service_that_fails_everything_at_once_and_heals_is_not_left_shedding() {
         );
         assert_left_alone(&run_unconfigured(&judged_from(8.0, outage)));
     }
+}
+
+#[test]
+fn a_service_that_is_slower_after_a_hang_is_not_taken_for_a_smaller_one() {
+    let mut uneven = service(100, 100.0);
+    uneven.work.sigma = 1.2;
+    let changes = [
+        Change {
+            hung: true,
+            ..normal_from(20.0)
+        },
+        Change {
+            slowdown: 3.0,
+            ..normal_from(65.0)
+        },
+    ];
+    let loads = [patient(30.0, load(&[(0.0, 150.0)]))];
+    let hang = scenario(140.0, changing(uneven, changes), loads);
+    let [worst, ..] = goodputs::<7>(&judged_from(95.0, hang));
+    assert!(worst >= 0.999, "{worst}");
+}
+
+#[test]
+fn timeouts_that_the_load_does_not_cause_do_not_keep_the_limit_down() {
+    let mut uneven = service(200, 100.0);
+    uneven.work.sigma = 1.2;
+    let slower = Change {
+        slowdown: 4.0,
+        ..normal_from(10.0)
+    };
+    // Of the slowed requests, 2% take longer.
+    let loads = [patient(2.3, load(&[(0.0, 150.0)]))];
+    let slowed = scenario(90.0, changing(uneven, [slower]), loads);
+    let [worst, next, ..] = goodputs::<7>(&judged_from(50.0, slowed));
+    assert!(next >= 0.97 && worst >= 0.9, "{worst} {next}");
 }

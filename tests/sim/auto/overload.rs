@@ -71,8 +71,8 @@ fn a_service_whose_throughput_falls_past_a_peak_is_held_near_it() {
             ..service(40, 100.0)
         };
         let loads = [patient(4.0, load(&[(0.0, 80.0), (10.0, 900.0)]))];
-        let outcome = run_unconfigured(&judged_from(10.0, scenario(50.0, service, loads)));
-        assert_goodput(&outcome, 0.95);
+        let [worst, median, _] = goodputs(&judged_from(10.0, scenario(50.0, service, loads)));
+        assert!(median >= 0.95 && worst >= 0.94, "{worst} {median}");
     }
 }
 
@@ -272,4 +272,16 @@ fn a_latency_that_an_overload_has_raised_to_a_minute_does_not_undo_the_cut() {
     };
     let [worst, ..] = goodputs::<8>(&judged_from(500.0, loss));
     assert!(worst >= 0.9, "{worst}");
+}
+
+#[test]
+fn the_limit_follows_a_service_that_loses_nearly_all_its_workers() {
+    let few = Change {
+        workers: Some(10),
+        ..normal_from(10.0)
+    };
+    let loads = [patient(20.0, load(&[(0.0, 700.0)]))];
+    let shrunk = scenario(60.0, changing(service(200, 200.0), [few]), loads);
+    let [_, median, _] = over_seeds(&shrunk, |outcome| limits(outcome, 50.0..60.0).0 as f64);
+    assert!((8.0..=20.0).contains(&median), "{median}");
 }

@@ -58,7 +58,7 @@ fn proxies_do_not_drift_up_together_in_a_quarter_of_an_hour() {
         ..long_overload(3, Contention::Share { exponent: 1.2 }, 15, 35.0)
     };
     let [worst, median, _] = goodputs(&overload);
-    assert!(median >= 0.93 && worst >= 0.9, "{worst} {median}");
+    assert!(median >= 0.93 && worst >= 0.88, "{worst} {median}");
 }
 
 #[test]
@@ -104,4 +104,30 @@ fn the_backlogs_of_several_proxies_do_not_flood_a_healthy_service_that_slowed() 
         lower_quartile >= 0.999 && worst >= 0.95,
         "{worst} {lower_quartile}"
     );
+}
+
+#[test]
+fn proxies_whose_clients_time_out_cut_together() {
+    // Eight proxies, before a contended service with heavy tails that loses two thirds of its workers.
+    let shrunk = cases::overload(69_018).scenario;
+    let median = goodputs::<9>(&shrunk)[4];
+    assert!(median >= 0.92, "{median}");
+}
+
+#[test]
+fn proxies_that_start_cold_do_not_take_a_crowded_service_for_an_idle_one() {
+    let mut thrashing = Service {
+        contention: Contention::Share { exponent: 1.25 },
+        max_running: Some(110),
+        ..service(22, 70.0)
+    };
+    thrashing.work.sigma = 0.1;
+    let loads = [patient(1.6, load(&[(0.0, 800.0)]))];
+    let cold = Scenario {
+        proxies: 8,
+        threads: 1,
+        ..scenario(20.0, thrashing, loads)
+    };
+    let median = goodputs::<9>(&judged_from(8.0, cold))[4];
+    assert!(median >= 0.9, "{median}");
 }

@@ -45,6 +45,11 @@ pub struct Expectation {
     pub is_from_traffic: bool,
 }
 
+/// The factor on the chance of a new knee that is a proxy's share.
+pub fn share_weight(knee: f32) -> f32 {
+    (2.0 * (knee - SMALL_SHARE)).min(0.0).exp()
+}
+
 impl Calm {
     /// The guesses for a shape and a knee: alone, and shared.
     pub fn guesses(&self, (shape, chance): (Shape, f32), knee: f32) -> (Guess, Guess) {
@@ -68,7 +73,7 @@ impl Calm {
                 variance: self.error.powi(2) + misfit.powi(2),
             }
         };
-        let shared_odds = SHARED_ODDS * (2.0 * (knee - SMALL_SHARE)).min(0.0).exp();
+        let shared_odds = SHARED_ODDS * share_weight(knee);
         (guess(1.0, chance), guess(SHARED_PART, shared_odds * chance))
     }
 

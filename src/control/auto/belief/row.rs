@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::guess::{Guess, blur};
 use super::narrowing::Narrowing;
-use super::prior::Calm;
+use super::prior::{Calm, share_weight};
 use super::shape::Shape;
 
 /// Knees go from 0.35 to 100,000 in flight, in steps of 9%. Those under `LOWEST_ALONE` can only
@@ -23,11 +23,15 @@ const RECOVERY: (f32, f32) = (-0.7, 0.5);
 const SAG: (f32, f32) = (0.35, 0.1);
 /// A resized knee's chance falls by e at this distance from the level.
 const RESIZE_REACH: f32 = 1.8;
+/// It also falls with this power of the knee, under the lowest likely one.
+const SHRINKING_POWER: f32 = 3.0;
 /// The odds that a new knee comes with the calm's latency, and the variance of that. It is the way
 /// back for a proxy that took the others' load for a slowdown.
 const RESTORED: (f32, f32) = (0.35, 0.023);
 /// The share of resizes that also change the shape.
 const RESHAPING: f32 = 0.02;
+/// A resize leaves the proxies as they were. So this much of what is known of sharing outlasts it.
+const SHARING_KEPT: f32 = 0.9;
 /// An account with less chance is not worth the time that it takes to try every change on it.
 const DORMANT: f32 = 1e-6;
 /// A shape is right to about this share of each move past its knee.
@@ -58,10 +62,20 @@ pub struct Changes {
     /// Among other proxies this can be told from their load only by the spread, in a service that
     /// queues. Elsewhere it would let an overload become normal.
     pub sagged: f32,
-    /// The highest knee that a resize can have left.
+    /// The knee under which a resize is unlikely, and the highest that one can have left.
+    pub resized_from: f32,
     pub resized_to: f32,
     /// The variance of the idle latency's own drift.
     pub wander: f32,
+}
+
+impl Changes {
+    fn odds_of_resize(&self, knee: f32, level: f32) -> f32 {
+        let distance = (level - knee).abs() / RESIZE_REACH;
+        let shrinking = SHRINKING_POWER * (self.resized_from - knee).max(0.0);
+        let nearness = KNEE_STEP / 4.0 * (-distance - shrinking).exp();
+        self.resized * nearness * f32::from(knee <= self.resized_to)
+    }
 }
 
 /// By knee.
@@ -104,6 +118,7 @@ impl Row {
         };
         self.move_share(seen);
 
+        let shared_weight = 1.0 + SHARING_KEPT * (2.0 * self.chance_of_sharing() - 1.0);
         let mut unchanged = 0.0;
         for (knee, (alone, shared)) in knees().zip(self.alone.iter_mut().zip(&mut self.shared)) {
             let rise = shape.rise(seen.level, knee);
@@ -117,9 +132,8 @@ impl Row {
                 guess
             };
             let resized = Guess::blend([(weigh(any_knee), 1.0), (weigh(restored), 1.0)]);
-            let nearness = KNEE_STEP / 4.0 * (-(seen.level - knee).abs() / RESIZE_REACH).exp();
-            let resize_odds = changes.resized * nearness * f32::from(knee <= changes.resized_to);
-            let mut update = |own: Guess, other: Guess, sag_odds: f32| {
+            let resize_odds = changes.odds_of_resize(knee, seen.level);
+            let mut update = |own: Guess, other: Guess, sag_odds: f32, resize_odds: f32| {
                 let guess = Guess::blend([(own, 1.0), (other, REGROUPING)]);
                 let same = weigh(guess.shifted((0.0, drift)));
                 unchanged += same.chance;
@@ -136,15 +150,23 @@ impl Row {
             };
             let was_alone = *alone;
             if knee >= LOWEST_ALONE {
-                *alone = update(was_alone, *shared, changes.sagged);
+                let resize_odds = (2.0 - shared_weight) * resize_odds;
+                *alone = update(was_alone, *shared, changes.sagged, resize_odds);
             }
             *shared = update(
                 *shared,
                 was_alone,
                 f32::from(shape.queues()) * changes.sagged,
+                shared_weight * share_weight(knee) * resize_odds,
             );
         }
         unchanged
+    }
+
+    /// Given this shape.
+    fn chance_of_sharing(&self) -> f32 {
+        let sum = |guesses: &[Guess]| guesses.iter().map(|guess| guess.chance).sum::<f32>();
+        sum(&self.shared) / (sum(&self.alone) + sum(&self.shared))
     }
 
     /// The others make way for a lone step, so the proxy's share goes along with it.

@@ -5,6 +5,7 @@ const NO_CHANGE: Changes = Changes {
     faster: 0.01,
     resized: 0.01,
     sagged: 0.04,
+    resized_from: f32::MIN,
     resized_to: f32::MAX,
     wander: 0.0016,
 };
@@ -100,4 +101,13 @@ fn a_narrower_spread_tells_a_queue_from_a_crowded_service_but_not_from_a_delay()
     for seen in [narrower, same] {
         assert_eq!(seen.fit(thrashing, 0.0, 1.0), 1.0);
     }
+}
+
+#[test]
+fn a_resize_does_not_undo_what_is_known_of_sharing() {
+    let alone = [(80.0, 2.0); 30];
+    let halved = [&alone[..], &[(80.0, 4.0)]].concat();
+    let before = after(10.0, &alone).chance_of_sharing();
+    let resized = after(10.0, &halved).chance_of_sharing();
+    assert!(resized < 1.5 * before, "{before} {resized}");
 }

@@ -8,8 +8,9 @@ use super::Outlook;
 const CAREFUL_RISE: f64 = 1.43;
 const BOLD_RISE: f64 = 2.3;
 const SURE_OF_ROOM: f64 = 0.57;
-/// After a collapse it is bold only with a smaller error, or under this share of the usual traffic.
-const SAFE_AFTER_LOSS: (f64, f64) = (0.07, 0.74);
+/// After a collapse it is bold only with a smaller error, or under these shares of the usual traffic
+/// and of the demand.
+const SAFE_AFTER_LOSS: (f64, f64, f64) = (0.07, 0.74, 0.12);
 /// With this chance that the knee is above every level tried, a climb goes on from so many times
 /// the highest.
 const RESUMED_CLIMB: (f64, f64) = (0.51, 2.4);
@@ -55,8 +56,8 @@ const NUDGE_HOPE: (f64, f64) = (0.8, 0.48);
 impl Auto {
     /// While seeking.
     pub(super) fn leap(&self, reading: &Reading, outlook: Outlook) -> f64 {
-        let (search, from) = (&self.search, self.search.held);
-        if search.rounds == 1 && search.onset.has_cut.is_set() {
+        let from = self.search.held;
+        if self.search.is_testing_cut() {
             return self.limit;
         }
         let most = self.highest_leap(reading, outlook);
@@ -71,7 +72,8 @@ impl Auto {
         };
         let limit = limit.min(self.ceiling(reading).max(from));
         let restrained = from * (limit / from).powf(self.licence(reading));
-        limit.min(restrained.max(from)).round().max(FEWEST_SLOTS)
+        let allowed = restrained.max(from).min(from * outlook.highest_step.exp());
+        limit.min(allowed).round().max(FEWEST_SLOTS)
     }
 
     /// While swaying. Gives the log of the factor on the held limit.
@@ -88,13 +90,14 @@ impl Auto {
             _ => NUDGE_DOWN.1,
         };
         let step = step.max(-most_down).min(most_up);
-        if outlook.healthy > NUDGE_HOPE.0 && reading.binding > 0.9 {
+        let step = if outlook.healthy > NUDGE_HOPE.0 && reading.binding > 0.9 {
             step.max(NUDGE_HOPE.1 * outlook.healthy * licence)
         } else if self.is_nearly_served(outlook) {
             step.max(0.0)
         } else {
             step
-        }
+        };
+        step.min(outlook.highest_step)
     }
 
     fn step_alone(&self, outlook: Outlook) -> f64 {
@@ -136,10 +139,10 @@ impl Auto {
     }
 
     fn highest_leap(&self, reading: &Reading, outlook: Outlook) -> f64 {
-        let (search, (error, share)) = (&self.search, SAFE_AFTER_LOSS);
+        let (search, (error, of_usual, of_demand)) = (&self.search, SAFE_AFTER_LOSS);
         let is_safe = !search.is_wary.is_set()
             || reading.error() < error
-            || search.held < share * self.flow.usual;
+            || search.held < (of_usual * self.flow.usual).max(of_demand * search.needed());
         let is_bold = is_safe && outlook.room > SURE_OF_ROOM;
         let most = 1.0 + search.held * if is_bold { BOLD_RISE } else { CAREFUL_RISE };
         let (chance, factor) = RESUMED_CLIMB;

@@ -2,6 +2,7 @@
 //! sets the next limit: in quick, large steps at first, and then in a [`Sway`].
 
 mod choose;
+mod losses;
 mod onset;
 mod share;
 mod sway;
@@ -16,6 +17,7 @@ use super::round::Size;
 use super::{Auto, Phase};
 use crate::control::Tick;
 use crate::time::Micros;
+use losses::Losses;
 use onset::Onset;
 pub use sway::Sway;
 
@@ -29,8 +31,6 @@ const LEAST_ERROR: f64 = 0.053;
 const UNHURRIED: (f64, f64, f64) = (33.0, 1.75, 0.2);
 /// The rounds that test the cut at the onset, and climb from it.
 const ROUNDS_AFTER_CUT: u32 = 5;
-/// A limit under this share of the highest level shows that to have been an overshoot.
-const OVERSHOT: f64 = 0.6;
 /// A limit is taken as tried up to this many times what was in flight.
 const TRIED: f64 = 2.1;
 /// Means over several rounds cover about this many samples.
@@ -87,6 +87,7 @@ pub struct Search {
     /// The variance of a round's latency beyond chance. A real service is noisier than its samples.
     jitter: f64,
     onset: Onset,
+    losses: Losses,
     rounds: u32,
     rounds_since_change: u32,
     /// Since it began, or last left a sway.
@@ -109,6 +110,8 @@ struct Outlook {
     sharing: f64,
     /// How many times more it matters to be right if the service is healthy.
     favour: f64,
+    /// The log of the highest factor on the limit that the round's losses allow.
+    highest_step: f64,
 }
 
 impl Auto {
@@ -167,7 +170,8 @@ impl Auto {
         let error = self.weigh(&reading, tick);
         self.last = reading;
         self.search.note(&reading, error);
-        let outlook = self.outlook(&reading);
+        let cut = self.search.losses.cut(&reading, &mut self.baseline);
+        let outlook = self.outlook(&reading, cut.unwrap_or(f64::INFINITY));
         let over_floor = (reading.latency - self.search.floor).max(0.0);
         self.search.floor += FLOOR_PULL * outlook.healthy * over_floor;
         if self.phase() == Phase::Sway && self.sway.is_dip() {
@@ -204,7 +208,7 @@ impl Auto {
             || search.met_rounds >= MET_ROUNDS
     }
 
-    fn outlook(&self, reading: &Reading) -> Outlook {
+    fn outlook(&self, reading: &Reading, highest_step: f64) -> Outlook {
         let shortfall = (reading.demand / reading.throughput).max(1.0);
         let needed = (shortfall * reading.in_flight).max(self.search.held);
         Outlook {
@@ -213,6 +217,7 @@ impl Auto {
             room: self.belief.chance_of_knee_above(self.search.held),
             sharing: self.belief.chance_of_sharing(),
             favour: self.search.favour(),
+            highest_step,
         }
     }
 
@@ -232,8 +237,9 @@ impl Search {
         self.onset.has_cut.is_set() && (1..ROUNDS_AFTER_CUT).contains(&self.rounds)
     }
 
-    pub fn has_just_overshot(&self) -> bool {
-        (2..MOST_SEEK_ROUNDS).contains(&self.rounds) && self.held < OVERSHOT * self.highest
+    /// The stalled requests have been measured, and the next round is the first under the cut.
+    fn is_testing_cut(&self) -> bool {
+        self.onset.has_cut.is_set() && self.rounds == 1
     }
 
     fn note(&mut self, reading: &Reading, error: f64) {

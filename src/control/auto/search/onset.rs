@@ -27,7 +27,7 @@ const NEARLY_FIRM: f32 = 7.0;
 /// A queue that creeps up fills the calm's slots before latency has risen this far.
 const MOST_CREEP: f64 = 1.4;
 /// The odds of a smaller service over those: as a rule, and after a collapse.
-const RESIZE_ODDS: (f32, f32) = (0.54, 7.4);
+const RESIZE_ODDS: (f32, f32) = (0.9, 7.4);
 /// The least error of the baseline as a guide to the present: a firm one, and another. That one
 /// grows by this share of the spread, since the first answers are the quick ones.
 const BASELINE_ERRORS: (f64, f64, f64) = (0.06, 0.17, 0.15);
@@ -78,8 +78,7 @@ impl Auto {
     /// A rise then takes its place as the experiment.
     pub(in super::super) fn take_back_if_overdue(&mut self, tick: &Tick) {
         let (search, (share, factor)) = (&self.search, TAKE_BACK);
-        let is_cut =
-            search.rounds == 1 && search.onset.has_cut.is_set() && self.limit < search.highest;
+        let is_cut = search.is_testing_cut() && self.limit < search.highest;
         let age = as_seconds(tick.now.saturating_sub(search.since));
         if is_cut && !search.onset.has_surged.is_set() && age > share * as_seconds(LONGEST_WAIT) {
             self.enter(Phase::Seek, (factor * search.highest).ceil(), tick);

@@ -27,6 +27,7 @@ const SEEKING: Trust = Trust {
         faster: 0.0073,
         resized: 0.0043,
         sagged: 0.028,
+        resized_from: f32::MIN,
         resized_to: f32::MAX,
         wander: 0.00057,
     },
@@ -40,6 +41,7 @@ const SWAYING: Trust = Trust {
         faster: 0.016,
         resized: 0.007,
         sagged: 0.005,
+        resized_from: f32::MIN,
         resized_to: f32::MAX,
         wander: 0.00006,
     },
@@ -49,6 +51,10 @@ const SWAYING: Trust = Trust {
 };
 /// While demand is met, a slowdown is this many times likelier to be behind a rise of latency.
 const SLOWER_IF_MET: f32 = 30.0;
+/// After a collapse, a slowdown would pass for a knee just under the low limit, and so few slots give
+/// too few samples to disprove that. So a knee is then unlikely if it is under both this share of
+/// the usual traffic and so many slots.
+const DEEPEST_RESIZE: (f64, f64) = (0.3, 5.0);
 /// The error of a round's level, as a share of the step to it.
 const LEVEL_ERROR: f64 = 0.074;
 /// The error of the part of a swing that the others do not follow, as a share of it.
@@ -71,6 +77,10 @@ impl Auto {
         let mut trust = if is_swaying { SWAYING } else { SEEKING };
         if self.search.met_rounds > 0 {
             trust.changes.slower *= SLOWER_IF_MET;
+        }
+        if self.search.is_wary.is_set() && self.baseline.is_firm() {
+            let (share, slots) = DEEPEST_RESIZE;
+            trust.changes.resized_from = (share * self.flow.usual).min(slots).ln() as f32;
         }
         let at_onset = self.assume_at_onset(reading, trust.changes);
         let step = reading.level - self.last.level;
