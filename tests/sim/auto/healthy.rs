@@ -3,7 +3,7 @@
 use spillway::time::as_seconds;
 use spillway_sim::{Change, Load, Scenario, Simulation, cases};
 
-use super::{changing, goodputs, normal_from};
+use super::{changing, for_seeds, goodputs, normal_from};
 use crate::support::*;
 
 #[test]
@@ -211,20 +211,16 @@ fn slow_requests_that_outlast_the_cut_do_not_keep_all_others_from_starting() {
     };
     let loads = [patient(1_800.0, load(&[(0.0, 1.0)]))];
     let slowed = scenario(900.0, changing(mixed, [slower]), loads);
-    let mut longest_pauses = [0, 1, 2, 3, 4, 5, 6].map(|seed| {
-        let slowed = Scenario {
-            seed,
-            ..slowed.clone()
-        };
+    let longest_pauses = for_seeds::<7>(&slowed, |seeded| {
         let mut starts = Vec::new();
-        Simulation::new(&slowed, cases::policy())
+        Simulation::new(seeded, cases::policy())
             .observed_by(|record| starts.extend(record.forwarded))
             .finish();
         starts.sort_unstable();
-        starts.windows(2).map(|pair| pair[1] - pair[0]).max()
+        let pauses = starts.windows(2).map(|pair| pair[1] - pair[0]);
+        as_seconds(pauses.max().unwrap())
     });
-    longest_pauses.sort_unstable();
     // A quick request now takes 11 s, and a slow one over five minutes.
-    let median = as_seconds(longest_pauses[3].unwrap());
+    let median = longest_pauses[3];
     assert!(median < 45.0, "{median} s");
 }

@@ -34,8 +34,8 @@ impl Auto {
         let shortfall = (CLAIM.0 * self.flow.usual / held).ln().clamp(0.0, 1.0);
         let has_surged = self.search.onset.has_surged.is_set();
         let claim = f64::from(has_surged) * CLAIM.1 * (1.0 - strain) * shortfall;
-        let is_starved = (-over(TINY_SHARE.0)).clamp(0.0, 1.0);
-        let doubt = TINY_SHARE.1 * is_starved * self.belief.chance_of_knee_above(held);
+        let starvation = (-over(TINY_SHARE.0)).clamp(0.0, 1.0);
+        let doubt = TINY_SHARE.1 * starvation * self.belief.chance_of_knee_above(held);
         claim + doubt - (GAIN * self.belief.overshoot(held) + unfairness + greed)
     }
 }
