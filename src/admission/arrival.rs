@@ -9,6 +9,7 @@ use super::passage::{Passage, Stage};
 use super::pool::Pool;
 use super::rates::Charged;
 use super::{Action, Decision, Worker};
+use crate::control::Label;
 use crate::degrade::Block;
 use crate::fleet::quota::Pass;
 use crate::gate::{Place, Verdict, Waiter};
@@ -120,8 +121,12 @@ impl Worker {
             self.count_throttled(request, rule);
         }
         let (secret, now) = (self.roster.secret(), turn.now);
+        if let Some(pool) = passage.pool.and_then(|index| self.pools.get(index)) {
+            passage.label = pool.label(request, secret);
+        }
+        let endpoint = passage.label.endpoint;
         // Lazy, because naming the caller can cost a host call and only a wait needs it.
-        let waiter = || waiter(id, request, secret, now);
+        let waiter = || waiter(id, request, endpoint, secret, now);
         passage.stage = match (charged, passage.receipt.hold_until) {
             (Err(throttle), _) => return self.throttle(turn, passage, throttle),
             (Ok(Charged::Fully), None) => return self.seek_slot(turn, id, passage, waiter),
@@ -243,7 +248,7 @@ impl Worker {
                 (true, _) => self.observe(turn, passage, "would_queue", NONE),
             }
             ControlFlow::Break(Ok(()))
-        } else if pool.gate.try_enter(turn, class) {
+        } else if pool.try_enter(turn, class, passage.label) {
             ControlFlow::Break(Ok(()))
         } else {
             pool.gate.wait(turn, waiter())
@@ -257,6 +262,8 @@ fn arrive(policy: &Policy, request: &Request, now: Micros) -> Passage {
         asker: Asker::of(request),
         arrived_at: now,
         is_upgrade: request.is_upgrade(),
+        has_body: request.has_body,
+        label: Label::default(),
         pool: None,
         features: Vec::new(),
         receipt: Receipt::default(),
@@ -270,11 +277,12 @@ fn arrive(policy: &Policy, request: &Request, now: Micros) -> Passage {
     }
 }
 
-fn waiter(id: RequestId, request: &Request, secret: Secret, now: Micros) -> Waiter {
+fn waiter(id: RequestId, request: &Request, endpoint: u32, secret: Secret, now: Micros) -> Waiter {
     Waiter {
         request: id,
         class: request.class(),
         caller: request.caller().id(secret),
+        endpoint,
         is_retry: request.is_retry(),
         since: now,
         deadline: request

@@ -1,7 +1,7 @@
 //! The two ways in which a request leaves the filter's hands, and what is reported of each.
 
+use super::Worker;
 use super::passage::{Passage, Slot, Stage};
-use super::{Worker, pool::Pool};
 use crate::admin::Intent;
 use crate::control::Ending;
 use crate::policy::Class;
@@ -42,7 +42,7 @@ impl Worker {
         let view = passage
             .pool
             .and_then(|index| self.pools.get(index))
-            .map(Pool::view);
+            .map(|pool| pool.view_for(passage.label));
         let marks = self
             .board
             .marks(turn, &self.policy, &passage.features, view.as_ref());
@@ -69,7 +69,7 @@ impl Worker {
             .pool
             .and_then(|index| self.pools.get_mut(index))
             .map(|pool| Slot {
-                stamp: pool.meter().start(turn.now, waited),
+                stamp: pool.forward(turn, passage.label, passage.has_body, waited),
                 forwarded_at: turn.now,
                 responded_at: None,
                 ending: Ending::Abandoned,

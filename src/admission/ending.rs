@@ -10,6 +10,18 @@ use crate::reply::{self, HeaderEdit};
 use crate::{RequestId, Turn};
 
 impl Worker {
+    /// The body of a request that has gone on is complete, so the service's time begins.
+    pub fn on_request_end(&mut self, turn: &Turn, id: RequestId) {
+        if let Some(passage) = self.passages.get_mut(&id)
+            && let Stage::Forwarded {
+                slot: Some(slot), ..
+            } = &mut passage.stage
+            && let Some(pool) = passage.pool.and_then(|index| self.pools.get_mut(index))
+        {
+            pool.meter().start(&mut slot.stamp, turn.now);
+        }
+    }
+
     pub fn on_response(
         &mut self,
         turn: &mut Turn,
@@ -101,12 +113,7 @@ impl Worker {
             self.callers.remove(turn, &self.roster, caller);
         }
         if let Some(pool) = self.pools.get_mut(index) {
-            pool.meter()
-                .finish(slot.stamp, turn.now, slot.responded_at, slot.ending);
-            if let Some(responded_at) = slot.responded_at {
-                pool.record_latency(turn, responded_at.saturating_sub(slot.forwarded_at));
-            }
-            pool.gate.release(turn);
+            pool.release(turn, slot);
         }
         self.collect_verdicts(turn, index);
         self.ticker.hurry(turn);

@@ -1,6 +1,6 @@
 //! What a worker keeps of a request between callbacks.
 
-use crate::control::{Ending, Stamp};
+use crate::control::{Ending, Label, Stamp};
 use crate::degrade::Marks;
 use crate::fleet::quota::Pass;
 use crate::gate::{Place, Verdict, Waiter};
@@ -13,6 +13,8 @@ pub struct Passage {
     pub asker: Asker,
     pub arrived_at: Micros,
     pub is_upgrade: bool,
+    pub has_body: bool,
+    pub label: Label,
     pub pool: Option<u32>,
     /// The features that may mark it when it leaves.
     pub features: Vec<usize>,

@@ -1,11 +1,18 @@
 //! One worker's handle on a pool: its gate, and the loop that sets the gate's terms.
 
+use std::rc::Rc;
+
+use super::passage::Slot;
 use super::response::StatusSampler;
-use crate::control::{Controller, Grace, Health, Meter, Occupancy, Setting};
+use crate::control::{
+    Controller, Grace, Guidance, Health, Label, Meter, Moment, Occupancy, Parameters, Setting,
+    Stamp, Treatment,
+};
 use crate::degrade::{self, PoolView, Readings};
 use crate::gate::{Gate, PerClass, Terms};
-use crate::policy::{self, Mode, Order, Policy};
-use crate::store::{self, Member, Namespace, Roster};
+use crate::policy::{self, Class, Mode, Order, Policy};
+use crate::request::Request;
+use crate::store::{self, Member, Namespace, Roster, Secret};
 use crate::telemetry::SeriesId;
 use crate::time::{MILLISECOND, Micros, SECOND};
 use crate::{Topic, Turn};
@@ -29,7 +36,11 @@ pub struct Pool {
     /// The fingerprint of the whole policy.
     fingerprint: u64,
     lowest_in_flight_trigger: Option<u32>,
+    parameters: Rc<Parameters>,
+    /// What the controller said when this worker last reported to it, and when that was.
     health: Health,
+    guidance: Guidance,
+    reported_at: Micros,
     /// Whether the meter has been told anything since `steered_at`.
     has_news: bool,
     news_at: Micros,
@@ -48,11 +59,11 @@ impl Pool {
         let policy = named.unwrap_or(&whole.default_pool).clone();
         // A limit that was never enforced says little about one that is.
         let controller = match policy.mode {
-            Mode::Enforce => "controller.6",
-            Mode::Observe => "observer.6",
+            Mode::Enforce => "controller.7",
+            Mode::Observe => "observer.7",
         };
         Self {
-            gate: Gate::new(namespace.key("gate.1", &name), Topic::Pool(index), me),
+            gate: Gate::new(namespace.key("gate.2", &name), Topic::Pool(index), me),
             statuses: StatusSampler::default(),
             grace: Grace::default(),
             served: PerClass([None; _]),
@@ -61,7 +72,10 @@ impl Pool {
             controller_key: namespace.key(controller, &name),
             fingerprint: whole.fingerprint,
             lowest_in_flight_trigger: degrade::lowest_in_flight_trigger(whole, &policy),
+            parameters: Rc::clone(&whole.parameters),
             health: Health::default(),
+            guidance: Guidance::default(),
+            reported_at: 0,
             has_news: false,
             news_at: 0,
             steered_at: None,
@@ -75,7 +89,59 @@ impl Pool {
         &mut self.meter
     }
 
-    pub fn record_latency(&mut self, turn: &mut Turn, latency: Micros) {
+    pub fn label(&self, request: &Request, secret: Secret) -> Label {
+        let caller = || (request.caller().id(secret) as u16).max(1);
+        Label {
+            endpoint: request.endpoint(secret),
+            caller: if self.guidance.needs_callers {
+                caller()
+            } else {
+                0
+            },
+        }
+    }
+
+    /// Takes a slot if one is free, or if the limit is not meant for this request.
+    pub fn try_enter(&mut self, turn: &mut Turn, class: Class, label: Label) -> bool {
+        let treatment = self.guidance.treatments.of(label.endpoint);
+        let is_behind = self.gate.sight().is_behind(class);
+        if treatment.passes(0, is_behind) {
+            self.gate.try_pass(turn, treatment != Treatment::Exempt)
+        } else {
+            self.gate.try_enter(turn, class)
+        }
+    }
+
+    /// A request that holds a slot goes on to the service.
+    pub fn forward(
+        &mut self,
+        turn: &mut Turn,
+        label: Label,
+        has_body: bool,
+        waited: Micros,
+    ) -> Stamp {
+        let is_exempt = self.guidance.treatments.of(label.endpoint) == Treatment::Exempt;
+        let mut stamp = self
+            .meter()
+            .forward(turn.rng.u32(..), label, is_exempt, waited);
+        if !has_body {
+            self.meter.start(&mut stamp, turn.now);
+        }
+        self.gate.uncounted = self.meter.uncounted();
+        stamp
+    }
+
+    pub fn release(&mut self, turn: &mut Turn, slot: Slot) {
+        self.meter()
+            .finish(slot.stamp, turn.now, slot.responded_at, slot.ending);
+        if let Some(responded_at) = slot.responded_at {
+            self.record_latency(turn, responded_at.saturating_sub(slot.forwarded_at));
+        }
+        self.gate.uncounted = self.meter.uncounted();
+        self.gate.release(turn);
+    }
+
+    fn record_latency(&mut self, turn: &mut Turn, latency: Micros) {
         let labels = [("pool", self.name.as_str())];
         let find = || turn.stats.histogram("spillway_latency_ms", &labels);
         let series = *self.latency.get_or_insert_with(find);
@@ -97,6 +163,15 @@ impl Pool {
             name: &self.name,
             policy: &self.policy,
             readings,
+            is_unaffected: false,
+        }
+    }
+
+    /// The same, for the marks of one request.
+    pub fn view_for(&self, label: Label) -> PoolView<'_> {
+        PoolView {
+            is_unaffected: self.guidance.treatments.was_unaffected(label.endpoint),
+            ..self.view()
         }
     }
 
@@ -139,9 +214,10 @@ impl Pool {
     }
 
     /// Reports to the shared controller, and passes its setting on to the gate.
-    pub fn steer(&mut self, turn: &mut Turn, roster: &Roster) {
+    pub fn steer(&mut self, turn: &mut Turn, roster: &Roster, proxy_delay: Micros) {
         let now = turn.now;
-        if std::mem::take(&mut self.has_news) || self.is_asleep() {
+        let has_news = std::mem::take(&mut self.has_news) || self.is_asleep();
+        if has_news {
             self.news_at = now;
         }
         let is_quiet = now.saturating_sub(self.news_at) >= SLEEP_AFTER;
@@ -150,43 +226,88 @@ impl Pool {
         }
         self.gate.look(turn);
         let mandate = roster.mandate();
-        let may_step = self
-            .gate
-            .sight()
-            .terms
-            .are_open_to(self.fingerprint, mandate, now);
-        let setting = self.report(turn, may_step);
+        let terms = self.gate.sight().terms;
+        let may_step = terms.are_open_to(self.fingerprint, mandate, now);
+        let is_due = has_news
+            || terms.policy != self.fingerprint
+            || now.saturating_sub(self.reported_at) >= self.guidance.report_interval;
+        let setting = is_due
+            .then(|| self.report(turn, may_step, proxy_delay))
+            .flatten();
+        self.meter.age(now, self.guidance.long_running_after);
+        self.gate.uncounted = self.meter.uncounted();
         let offer = setting.map(|setting| self.terms(setting, mandate, now));
         self.gate.renew(turn, roster.me(), offer);
+        self.let_through(turn);
         let is_needed = self.gate.is_in_use() || (roster.is_leader() && self.is_occupied());
         self.steered_at = (is_needed || !is_quiet).then_some(now);
         self.publish(turn);
     }
 
-    fn report(&mut self, turn: &Turn, may_step: bool) -> Option<Setting> {
-        let report = self.meter.report(turn.now);
+    fn report(&mut self, turn: &mut Turn, may_step: bool, proxy_delay: Micros) -> Option<Setting> {
+        self.reported_at = turn.now;
+        let report = self.meter.report(turn.now, proxy_delay);
         let sight = self.gate.sight();
-        let occupancy = Occupancy {
-            in_flight: sight.in_flight,
-            waiting: sight.queue_depth,
+        let moment = Moment {
+            now: turn.now,
+            wall: turn.wall,
+            occupancy: Occupancy {
+                in_flight: sight.in_flight,
+                uncounted: sight.uncounted,
+                waiting: sight.queue_depth,
+                longest_wait: sight.queue_delay,
+            },
         };
+        let (policy, parameters) = (&self.policy, &*self.parameters);
         let stepped = store::update(turn.store, &self.controller_key, |bytes| {
             let mut controller = Controller::from_bytes(bytes);
-            controller.absorb(&report);
-            let setting = may_step
-                .then(|| controller.step(&self.policy.limit, turn.now, turn.wall, occupancy));
+            let before = controller.reason();
+            controller.absorb(policy, parameters, &report);
+            let setting = may_step.then(|| controller.step(policy, parameters, moment));
+            let change = Some(controller.reason()).filter(|now| now.state() != before.state());
+            let news = (
+                controller.health(moment.now),
+                controller.guidance(policy, parameters),
+            );
             (
                 Some(controller.as_bytes().to_vec()),
-                (setting, controller.health(turn.now)),
+                (setting, change, news),
             )
         });
-        let (setting, health) = stepped.ok()?;
-        self.health = health;
+        let (setting, change, news) = stepped.ok()?;
+        (self.health, self.guidance) = news;
+        if let Some(reason) = change {
+            let (name, state) = (self.name.escape_debug(), reason.state().name());
+            turn.log(
+                log::Level::Debug,
+                format!("pool {name} is {state}: {reason}"),
+            );
+        }
         setting
+    }
+
+    /// Sends on the waiters that nothing gives a reason to hold any longer.
+    fn let_through(&mut self, turn: &mut Turn) {
+        let (sight, treatments, now) = (self.gate.sight(), &self.guidance.treatments, turn.now);
+        self.gate.let_through(turn, |waiter| {
+            let waited = now.saturating_sub(waiter.since);
+            // A client that names its deadline keeps two thirds of the time for the service.
+            let is_urgent = waiter
+                .deadline
+                .is_some_and(|at| 2 * waited >= at.saturating_sub(now));
+            let waited = if is_urgent { Micros::MAX } else { waited };
+            treatments
+                .of(waiter.endpoint)
+                .passes(waited, sight.is_behind(waiter.class))
+        });
     }
 
     fn terms(&self, setting: Setting, mandate: u64, now: Micros) -> Terms {
         let queue = &self.policy.queue;
+        // The policy's bounds are on waits that end in a refusal. A test has its own.
+        let may_refuse = setting.may_refuse;
+        let size = queue.size.filter(|_| may_refuse);
+        let timeout = queue.timeout.filter(|_| may_refuse);
         let ordinary_limit = setting
             .limit
             .saturating_sub(self.policy.reserve.of(setting.limit));
@@ -196,10 +317,12 @@ impl Pool {
             set_at: now,
             limit: setting.limit,
             ordinary_limit,
-            exact_by: ordinary_limit.min(self.lowest_in_flight_trigger.unwrap_or(u32::MAX)),
-            queue_size: queue.size.unwrap_or(setting.queue_size),
+            max: setting.max,
+            watched_from: self.lowest_in_flight_trigger.unwrap_or(u32::MAX),
+            may_refuse: may_refuse.into(),
+            queue_size: size.unwrap_or(setting.queue_size),
             queue_bytes: queue.max_bytes,
-            queue_timeout: queue.timeout.unwrap_or(setting.queue_timeout),
+            queue_timeout: timeout.unwrap_or(setting.queue_timeout),
             standing_after: match queue.order {
                 Order::Adaptive => setting.standing_after,
                 Order::Fifo => Micros::MAX,

@@ -17,6 +17,8 @@ const DOZE_AFTER: Micros = 2 * SECOND;
 pub struct Ticker {
     period: Micros,
     next: Micros,
+    /// Of the last tick.
+    lateness: Micros,
     pools: Cadence,
     duties: Cadence,
 }
@@ -44,6 +46,7 @@ impl Ticker {
         let mut ticker = Self {
             period: 0,
             next: 0,
+            lateness: 0,
             pools: cadence(BUSY_TICK),
             duties: cadence(IDLE_TICK),
         };
@@ -79,6 +82,7 @@ impl Ticker {
 
 impl Worker {
     pub fn on_tick(&mut self, turn: &mut Turn) {
+        self.ticker.lateness = turn.now.saturating_sub(self.ticker.next);
         if self.roster.is_beat_due(turn.now) {
             self.catch_up(turn);
         }
@@ -134,7 +138,7 @@ impl Worker {
     /// Gives a pool that was asleep terms that fit this policy, before a request meets them.
     pub(super) fn wake_pool(&mut self, turn: &mut Turn, index: u32) {
         if let Some(pool) = self.pools.get_mut(index).filter(|pool| pool.is_asleep()) {
-            pool.steer(turn, &self.roster);
+            pool.steer(turn, &self.roster, self.ticker.lateness);
         }
     }
 
@@ -157,7 +161,7 @@ impl Worker {
                 .get_mut(index)
                 .filter(|pool| is_due(pool, turn.now))
             {
-                pool.steer(turn, &self.roster);
+                pool.steer(turn, &self.roster, self.ticker.lateness);
                 self.collect_verdicts(turn, index);
                 self.notice(turn, index, 0);
             }
@@ -171,7 +175,7 @@ impl Worker {
             if let Some(pool) = self.pools.get_mut(index) {
                 pool.look(turn);
                 if pool.is_asleep() && pool.is_occupied() {
-                    pool.steer(turn, &self.roster);
+                    pool.steer(turn, &self.roster, self.ticker.lateness);
                 }
                 self.board
                     .set_brownout_gauge(turn, &self.policy, &pool.view());

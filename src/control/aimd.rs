@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Bounds, Ending, Sample, Tick};
+use super::{Bounds, Ending, Reason, Sample, Tick};
 use crate::time::{Micros, SECOND};
 
 const START: f64 = 20.0;
@@ -35,7 +35,7 @@ struct Round {
 impl Aimd {
     pub fn absorb(&mut self, sample: &Sample) {
         // A quick failure must not pass for a quick answer.
-        if sample.started_at < self.cut_at || sample.ending == Ending::Failed {
+        if sample.start.at < self.cut_at || sample.ending == Ending::Failed {
             return;
         }
         let is_pushback = matches!(sample.ending, Ending::Overloaded | Ending::TimedOut);
@@ -65,8 +65,15 @@ impl Aimd {
         self.limit as u32
     }
 
+    pub fn reason(&self) -> Reason {
+        match self.is_at_capacity() {
+            true => Reason::OverTarget,
+            false => Reason::Ramping,
+        }
+    }
+
     /// Until its first cut, the limit is only on its way up.
-    pub fn is_at_capacity(&self) -> bool {
+    fn is_at_capacity(&self) -> bool {
         self.cut_at > 0
     }
 

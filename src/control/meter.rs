@@ -1,5 +1,6 @@
 //! What one worker saw of one pool since its last tick.
 
+use super::long_running::Generations;
 use crate::time::Micros;
 
 /// How a request that held a slot ended.
@@ -26,17 +27,37 @@ impl Ending {
     }
 }
 
-/// Travels with a request from [`Meter::start`] to [`Meter::finish`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp {
-    started_at: Micros,
-    waited: Micros,
+/// What makes requests alike, as hashes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Label {
+    pub endpoint: u32,
+    /// 0 while the pool is open, since naming the caller can cost a host call.
+    pub caller: u16,
 }
 
-/// One request's time in a slot.
+/// A request that the service has whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Start {
+    pub at: Micros,
+    /// Random, so that it tells the request from others, and its bits can pick a sample.
+    pub ticket: u32,
+    pub label: Label,
+    pub is_exempt: bool,
+}
+
+/// Travels with a request from [`Meter::forward`] to [`Meter::finish`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    start: Start,
+    has_started: bool,
+    waited: Micros,
+    generation: u32,
+}
+
+/// One request's time in the service.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sample {
-    pub started_at: Micros,
+    pub start: Start,
     /// In the queue, before it started.
     pub waited: Micros,
     /// Until the slot was released; at least 1.
@@ -44,15 +65,27 @@ pub(super) struct Sample {
     /// Until the response began, or the request ended without one.
     pub latency: Micros,
     pub ending: Ending,
+    pub is_long_running: bool,
+}
+
+impl Sample {
+    /// It is not the service's fault if a client spent its patience in the queue.
+    pub fn is_lost_in_service(&self) -> bool {
+        self.ending == Ending::TimedOut || (self.ending.is_lost() && self.waited < self.held)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     pub(super) at: Micros,
+    /// How late the worker's tick was, which is how long Envoy keeps anything waiting.
+    pub(super) proxy_delay: Micros,
     pub(super) arrived: u32,
+    /// Requests that went on to the service, and those of them that do not count in the limit.
+    pub(super) forwarded: u32,
+    pub(super) exempt: u32,
     pub(super) shed: u32,
-    /// When each request that got a slot started.
-    pub(super) starts: Vec<Micros>,
+    pub(super) starts: Vec<Start>,
     pub(super) samples: Vec<Sample>,
     /// How long each client had waited that left the queue.
     pub(super) leavers: Vec<Micros>,
@@ -69,6 +102,8 @@ impl Report {
 #[derive(Debug, Default)]
 pub struct Meter {
     report: Report,
+    generations: Generations,
+    exempt_in_flight: u32,
 }
 
 impl Meter {
@@ -84,32 +119,72 @@ impl Meter {
         self.report.leavers.push(waited);
     }
 
-    pub fn start(&mut self, now: Micros, waited: Micros) -> Stamp {
-        self.report.starts.push(now);
+    /// The request goes on to the service. Its clock runs from [`Self::start`].
+    pub fn forward(&mut self, ticket: u32, label: Label, is_exempt: bool, waited: Micros) -> Stamp {
+        self.report.forwarded = self.report.forwarded.saturating_add(1);
+        self.report.exempt = self.report.exempt.saturating_add(is_exempt.into());
+        self.exempt_in_flight += u32::from(is_exempt);
         Stamp {
-            started_at: now,
+            start: Start {
+                at: 0,
+                ticket,
+                label,
+                is_exempt,
+            },
+            has_started: false,
             waited,
+            generation: if is_exempt {
+                0
+            } else {
+                self.generations.start()
+            },
+        }
+    }
+
+    /// The request's body has ended, if it had one. An upload's time is the client's.
+    pub fn start(&mut self, stamp: &mut Stamp, now: Micros) {
+        if !std::mem::replace(&mut stamp.has_started, true) {
+            stamp.start.at = now;
+            self.report.starts.push(stamp.start);
         }
     }
 
     /// `now` is when the slot is released, and `responded_at` when the response began.
     pub fn finish(
         &mut self,
-        Stamp { started_at, waited }: Stamp,
+        stamp: Stamp,
         now: Micros,
         responded_at: Option<Micros>,
         ending: Ending,
     ) {
-        self.report.samples.push(Sample {
-            started_at,
-            waited,
-            held: now.saturating_sub(started_at).max(1),
-            latency: responded_at.unwrap_or(now).saturating_sub(started_at),
-            ending,
-        });
+        let Stamp { start, waited, .. } = stamp;
+        self.exempt_in_flight = self.exempt_in_flight.saturating_sub(start.is_exempt.into());
+        let is_long_running = !start.is_exempt
+            && self
+                .generations
+                .end(stamp.generation, ending == Ending::Served);
+        if stamp.has_started {
+            self.report.samples.push(Sample {
+                start,
+                waited,
+                held: now.saturating_sub(start.at).max(1),
+                latency: responded_at.unwrap_or(now).saturating_sub(start.at),
+                ending,
+                is_long_running,
+            });
+        }
     }
 
-    pub fn report(&mut self, now: Micros) -> Report {
+    /// Requests in flight that do not count in the limit.
+    pub fn uncounted(&self) -> u32 {
+        self.exempt_in_flight + self.generations.long_running()
+    }
+
+    pub fn age(&mut self, now: Micros, long_running_after: Micros) {
+        self.generations.age(now, long_running_after);
+    }
+
+    pub fn report(&mut self, now: Micros, proxy_delay: Micros) -> Report {
         // Room for a busier tick than this one, so that requests do not allocate.
         let next = Report {
             starts: Vec::with_capacity(2 * self.report.starts.len()),
@@ -118,6 +193,7 @@ impl Meter {
         };
         Report {
             at: now,
+            proxy_delay,
             ..std::mem::replace(&mut self.report, next)
         }
     }

@@ -7,42 +7,89 @@ mod aimd;
 mod auto;
 mod grace;
 mod health;
+mod long_running;
 mod meter;
+mod patience;
 mod queue;
+mod reason;
 #[cfg(test)]
 mod tests;
+mod treatment;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::policy::Limit;
-use crate::time::Micros;
+use crate::policy::{Limit, Mode, Pool};
+use crate::time::{MILLISECOND, Micros};
 use aimd::Aimd;
 use auto::Auto;
+pub use auto::Parameters;
 pub use grace::Grace;
 pub use health::Health;
 use health::Recent;
-use meter::Sample;
-pub use meter::{Ending, Meter, Report, Stamp};
+pub use meter::{Ending, Label, Meter, Report, Stamp};
+use meter::{Sample, Start};
 use queue::Backlog;
+pub use reason::{Measurement, Reason, State};
+pub use treatment::{Treatment, Treatments};
+
+/// A worker with nothing to report steps the controller this often in a pace, and at least this often.
+const IDLE_REPORTS: (u64, Micros) = (4, 200 * MILLISECOND);
 
 /// The gate's counts for the whole proxy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Occupancy {
     /// May lag by a tick while the pool is far from its limit.
     pub in_flight: u32,
+    /// The part of that which does not count in the limit.
+    pub uncounted: u32,
     pub waiting: u32,
+    pub longest_wait: Micros,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Moment {
+    pub now: Micros,
+    pub wall: Micros,
+    pub occupancy: Occupancy,
 }
 
 /// What the gate enforces. The queue's figures apply where the policy gives none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Setting {
     pub limit: u32,
+    /// Its [`Reason::state`] is the pool's.
+    pub reason: Reason,
+    /// Not even a request that the limit is not meant for passes this.
+    pub max: u32,
+    pub may_refuse: bool,
     pub queue_size: u32,
     pub queue_timeout: Micros,
     /// A queue that has not been empty for this long is served newest first.
     pub standing_after: Micros,
-    /// The limit is the service's capacity, and not a step on the way up.
+    /// The limit is the service's capacity, and more arrives than it can do.
     pub overloaded: bool,
+}
+
+/// What each worker needs to know of the controller. The default limits and counts every request.
+#[derive(Clone, Copy, Debug)]
+pub struct Guidance {
+    pub treatments: Treatments,
+    /// Whether a request's [`Label`] must name its caller.
+    pub needs_callers: bool,
+    pub long_running_after: Micros,
+    /// How long a worker with nothing to report may leave the controller alone.
+    pub report_interval: Micros,
+}
+
+impl Default for Guidance {
+    fn default() -> Self {
+        Self {
+            treatments: Treatments::default(),
+            needs_callers: false,
+            long_running_after: Micros::MAX,
+            report_interval: 0,
+        }
+    }
 }
 
 /// A pool's shared record. All zeroes is a new one.
@@ -53,26 +100,44 @@ pub struct Controller {
     backlog: Backlog,
     aimd: Aimd,
     stepped_at: Micros,
+    /// Of the last worker that reported.
+    proxy_delay: Micros,
     /// The limit of the last step.
     limit: u32,
-    /// Requests that came, and that were shed, since the last step.
+    /// Since the last step: requests that came, that went on to the service and that were shed.
+    /// Exempt ones are left out.
     arrived: u32,
-    shed: u64,
+    forwarded: u32,
+    shed: u32,
     /// Last, since its end may be left out.
     auto: Auto,
 }
 
 /// What a controller is told at each step.
 #[derive(Clone, Copy, Debug)]
-struct Tick {
+struct Tick<'a> {
+    parameters: &'a Parameters,
     now: Micros,
     wall: Micros,
-    /// Since the last step, as is `arrived`.
+    /// Since the last step, as are `arrived` and `forwarded`.
     elapsed: Micros,
     arrived: u32,
+    forwarded: u32,
+    /// Those that count in the limit.
     in_flight: u32,
-    /// Whether the limit is keeping requests from the service.
+    waiting: u32,
+    longest_wait: Micros,
+    proxy_delay: Micros,
+    /// Whether the limit is keeping requests from the service, or would if it were enforced.
     is_binding: bool,
+    is_observing: bool,
+}
+
+impl Tick<'_> {
+    /// How many would be in flight with no limit.
+    fn demand(&self) -> u32 {
+        self.in_flight.saturating_add(self.waiting)
+    }
 }
 
 /// The range that a policy allows an adaptive limit.
@@ -98,75 +163,85 @@ impl Controller {
         controller
     }
 
-    /// A pool in which nothing waits has an eighth of the bytes.
+    /// A calm pool has a seventh of the bytes.
     pub fn as_bytes(&self) -> &[u8] {
         let used = size_of::<Self>() - self.auto.unused_bytes();
         bytemuck::bytes_of(self).get(..used).unwrap_or_default()
     }
 
-    pub fn absorb(&mut self, report: &Report) {
-        self.arrived = self.arrived.saturating_add(report.arrived);
-        self.shed = self.shed.saturating_add(report.shed.into());
+    pub fn absorb(&mut self, pool: &Pool, parameters: &Parameters, report: &Report) {
+        let counted = |count: u32| count.saturating_sub(report.exempt);
+        self.arrived = self.arrived.saturating_add(counted(report.arrived));
+        self.forwarded = self.forwarded.saturating_add(counted(report.forwarded));
+        self.shed = self.shed.saturating_add(report.shed);
+        self.proxy_delay = report.proxy_delay;
         self.recent.absorb(report);
-        self.auto.absorb(report);
+        if matches!(pool.limit, Limit::Auto { .. }) {
+            self.auto.absorb(parameters, report);
+        }
         for &waited in &report.leavers {
             self.backlog.note_leaver(waited);
         }
-        for sample in report.telling_samples() {
+        for sample in report.telling_samples().filter(|it| !it.start.is_exempt) {
             self.backlog.absorb(sample);
             self.aimd.absorb(sample);
         }
     }
 
-    pub fn step(
-        &mut self,
-        limit: &Limit,
-        now: Micros,
-        wall: Micros,
-        occupancy: Occupancy,
-    ) -> Setting {
-        let tick = self.tick(now, wall, occupancy);
-        let is_capacity;
+    pub fn step(&mut self, pool: &Pool, parameters: &Parameters, moment: Moment) -> Setting {
+        let tick = self.tick(pool, parameters, moment);
         // A controller that is not in use is kept new, for a later policy that picks it.
-        if !matches!(limit, Limit::Auto { .. }) {
+        if !matches!(pool.limit, Limit::Auto { .. }) {
             self.auto = Auto::zeroed();
         }
-        if !matches!(limit, Limit::Aimd { .. }) {
+        if !matches!(pool.limit, Limit::Aimd { .. }) {
             self.aimd = Aimd::zeroed();
         }
-        let (aimd, auto) = (&mut self.aimd, &mut self.auto);
-        (self.limit, is_capacity) = match *limit {
+        let (limit, max, reason) = match pool.limit {
             Limit::Auto { min, max } => {
-                (auto.step(Bounds { min, max }, &tick), auto.is_at_capacity())
+                let limit = self.auto.step(Bounds { min, max }, &tick);
+                let is_at_max = limit.max(moment.occupancy.in_flight) >= max;
+                let reason = self.auto.reason();
+                let is_policy_s = is_at_max && !reason.state().is_proven();
+                (
+                    limit,
+                    max,
+                    if is_policy_s {
+                        Reason::SetByPolicy
+                    } else {
+                        reason
+                    },
+                )
             }
             Limit::Aimd {
                 min,
                 max,
                 latency_target,
             } => {
-                let limit = aimd.step(Bounds { min, max }, latency_target, &tick);
-                (limit, aimd.is_at_capacity())
+                let limit = self.aimd.step(Bounds { min, max }, latency_target, &tick);
+                (limit, limit, self.aimd.reason())
             }
-            Limit::Fixed(limit) => (limit, true),
-            Limit::None => (u32::MAX, false),
+            Limit::Fixed(limit) => (limit, limit, Reason::SetByPolicy),
+            Limit::None => (u32::MAX, u32::MAX, Reason::Unlimited),
         };
-        let is_swamped = self.backlog.step(&tick) && is_capacity;
-        let overloaded = match limit {
-            // A limit that was found by measuring must also have proved too small for a while.
-            Limit::Auto { .. } => is_swamped,
-            _ => is_capacity,
+        self.limit = limit;
+        self.backlog.step(&tick, limit, max, reason)
+    }
+
+    /// `auto`'s own, whatever its bounds are.
+    pub fn reason(&self) -> Reason {
+        self.auto.reason()
+    }
+
+    pub fn guidance(&self, pool: &Pool, parameters: &Parameters) -> Guidance {
+        let (in_a_pace, longest) = IDLE_REPORTS;
+        let guidance = match pool.limit {
+            Limit::Auto { .. } => self.auto.guidance(parameters),
+            _ => Guidance::default(),
         };
-        let queue = match (is_capacity, is_swamped) {
-            (false, _) => self.backlog.hopeful(self.limit, occupancy.waiting),
-            (true, false) => self.backlog.patient(self.limit),
-            (true, true) => self.backlog.brief(self.limit),
-        };
-        Setting {
-            limit: self.limit,
-            queue_size: queue.size,
-            queue_timeout: queue.timeout,
-            standing_after: queue.standing_after,
-            overloaded,
+        Guidance {
+            report_interval: (self.backlog.pace() / in_a_pace).min(longest),
+            ..guidance
         }
     }
 
@@ -174,21 +249,33 @@ impl Controller {
         self.recent.health(now)
     }
 
-    fn tick(&mut self, now: Micros, wall: Micros, occupancy: Occupancy) -> Tick {
+    fn tick<'a>(&mut self, pool: &Pool, parameters: &'a Parameters, moment: Moment) -> Tick<'a> {
+        let Moment {
+            now,
+            wall,
+            occupancy,
+        } = moment;
+        let in_flight = occupancy.in_flight.saturating_sub(occupancy.uncounted);
         let has_shed = std::mem::take(&mut self.shed) > 0;
         // With most slots free it is `per_caller` that refuses, or a burst that is already over.
-        let is_crowded = occupancy.in_flight >= self.limit / 2;
+        let is_crowded = in_flight >= self.limit / 2;
         // An observed pool goes past its limit where an enforced one would queue.
-        let is_past_limit = occupancy.in_flight > self.limit && self.limit > 0;
+        let is_past_limit = in_flight > self.limit && self.limit > 0;
         let elapsed = now.saturating_sub(self.stepped_at);
         self.stepped_at = self.stepped_at.max(now);
         Tick {
+            parameters,
             now: self.stepped_at,
             wall,
             elapsed,
             arrived: std::mem::take(&mut self.arrived),
-            in_flight: occupancy.in_flight,
+            forwarded: std::mem::take(&mut self.forwarded),
+            in_flight,
+            waiting: occupancy.waiting,
+            longest_wait: occupancy.longest_wait,
+            proxy_delay: self.proxy_delay,
             is_binding: occupancy.waiting > 0 || (has_shed && is_crowded) || is_past_limit,
+            is_observing: pool.mode == Mode::Observe,
         }
     }
 }

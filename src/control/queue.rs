@@ -7,11 +7,12 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Ending, Sample, Tick};
+use super::patience::Patience;
+use super::{Ending, Reason, Sample, Setting, State, Tick};
 use crate::time::{MILLISECOND, Micros, SECOND};
 
 /// Under Envoy's idle timeout of five minutes, so that a waiter still gets its refusal.
-pub(super) const LONGEST_WAIT: Micros = 240 * SECOND;
+const LONGEST_WAIT: Micros = 240 * SECOND;
 /// Each waiter is a stream that Envoy keeps in memory.
 const MOST_WAITERS: u32 = 10_000;
 /// The pace is a mean over about this many requests.
@@ -21,20 +22,15 @@ const ASSUMED_PACE: Micros = 250 * MILLISECOND;
 
 /// With fewer waiters than this for each slot, oldest first serves all within as many paces.
 const SHORT_QUEUE: u32 = 8;
+/// The queue grows when arrivals outnumber those that go on by one part in so many.
+const GROWTH_PARTS: u32 = 50;
+/// A batch grows it in one window, or in two if it falls between them.
+const GROWING_WINDOWS: u32 = 3;
 
-/// So many waiters must have left before their patience counts.
-const LEAVERS: u64 = 8;
-/// Once this many have left, the oldest of the rest may be about to, and would only waste a slot.
-const FIRST_LEAVERS: u64 = 2;
-/// One that left sooner changed its mind, and says nothing about the others' deadline.
-const LEAST_PATIENCE: Micros = 400 * MILLISECOND;
-/// Their patience is kept through a break this long, since the refused come back as a new queue.
-const PATIENCE_MEMORY: Micros = 5 * SECOND;
-
-pub(super) struct Defaults {
-    pub size: u32,
-    pub timeout: Micros,
-    pub standing_after: Micros,
+struct Defaults {
+    size: u32,
+    timeout: Micros,
+    standing_after: Micros,
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -47,13 +43,21 @@ pub(super) struct Backlog {
     slowest: Micros,
     /// For how long the limit has been binding without a break.
     stood: Micros,
-    /// The clients that left in that time, in the queue or soon after it.
-    all_leavers: u64,
-    /// The patient clients that have left of late, and the sum of their waits.
-    leavers: u64,
-    leavers_waited: Micros,
-    /// When the limit was last binding.
-    bound_at: Micros,
+    patience: Patience,
+    growth: Growth,
+}
+
+/// Whether more arrive than go on, in windows that are as long as a burst.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+struct Growth {
+    since: Micros,
+    arrived: u32,
+    forwarded: u32,
+    /// In a row, in which they did.
+    windows: u32,
+    /// 1 from when waiting no longer ends well, for as long as they do.
+    is_swamped: u32,
 }
 
 impl Backlog {
@@ -61,7 +65,7 @@ impl Backlog {
         if sample.ending == Ending::Abandoned && sample.waited > sample.held / 2 {
             self.note_leaver(sample.waited.saturating_add(sample.held));
         }
-        if matches!(sample.ending, Ending::Served | Ending::Rejected) {
+        if matches!(sample.ending, Ending::Served | Ending::Rejected) && !sample.is_long_running {
             self.slowest = (self.slowest - self.slowest / 256).max(sample.held);
             self.samples = self.samples.saturating_add(1).min(PACE_SAMPLES);
             self.pace += (sample.held as f32 - self.pace) / self.samples as f32;
@@ -69,58 +73,102 @@ impl Backlog {
     }
 
     pub fn note_leaver(&mut self, waited: Micros) {
-        self.all_leavers = self.all_leavers.saturating_add(1);
-        if waited >= LEAST_PATIENCE {
-            self.leavers = self.leavers.saturating_add(1);
-            self.leavers_waited = self.leavers_waited.saturating_add(waited);
+        self.patience.note_leaver(waited);
+    }
+
+    pub fn step(&mut self, tick: &Tick, limit: u32, max: u32, reason: Reason) -> Setting {
+        self.patience.step(tick);
+        self.stood =
+            u64::from(tick.is_binding) * self.stood.saturating_add(tick.elapsed.min(SECOND));
+        let (burst, longest) = (self.paces(10, SECOND), self.paces(25, 5 * SECOND));
+        self.growth.step(tick, burst);
+        let is_hopeless = match self.patience.is_exhausted() {
+            true => self.growth.windows > 0,
+            false => self.growth.windows >= GROWING_WINDOWS && tick.longest_wait >= longest,
+        };
+        let was_swamped = self.growth.is_swamped != 0 && self.growth.windows > 0;
+        let is_swamped = reason.state().is_proven() && (is_hopeless || was_swamped);
+        self.growth.is_swamped = is_swamped.into();
+
+        let (queue, may_refuse, overloaded) = match (reason, reason.state()) {
+            (Reason::Ramping | Reason::Unlimited, _) => {
+                (self.hopeful(limit, tick.waiting), true, false)
+            }
+            (Reason::SetByPolicy | Reason::OverTarget, _) if self.stood >= burst => {
+                (self.brief(limit), true, true)
+            }
+            (Reason::SetByPolicy | Reason::OverTarget, _) => (self.patient(limit), true, true),
+            (_, State::Open | State::Testing) => (self.unhurried(limit, Micros::MAX), false, false),
+            // A service that gives no answers may be back at any moment, and brownout cannot help it.
+            (_, State::Draining) => (
+                self.unhurried(limit, longest.min(self.patience.timeout())),
+                true,
+                false,
+            ),
+            (_, State::Full) if is_swamped => (self.brief(limit), true, true),
+            (_, State::Full) => (
+                self.unhurried(limit, LONGEST_WAIT.min(self.patience.timeout())),
+                true,
+                false,
+            ),
+        };
+        Setting {
+            limit,
+            reason,
+            max,
+            may_refuse,
+            queue_size: queue.size,
+            queue_timeout: queue.timeout,
+            standing_after: queue.standing_after,
+            overloaded,
         }
     }
 
-    /// Says whether the queue has stood for longer than a burst lasts.
-    pub fn step(&mut self, tick: &Tick) -> bool {
-        if tick.now.saturating_sub(self.bound_at) > PATIENCE_MEMORY {
-            (self.leavers, self.leavers_waited) = (0, 0);
+    /// 0 until a request has been served.
+    pub fn pace(&self) -> Micros {
+        self.pace as Micros
+    }
+
+    /// The wait that the service's own queue would have been, until clients begin to leave it.
+    fn unhurried(&self, limit: u32, timeout: Micros) -> Defaults {
+        Defaults {
+            size: MOST_WAITERS.max(limit),
+            timeout,
+            standing_after: if self.patience.is_wearing() {
+                0
+            } else {
+                Micros::MAX
+            },
         }
-        if tick.is_binding {
-            self.stood = self.stood.saturating_add(tick.elapsed.min(SECOND));
-            self.bound_at = tick.now;
-        } else {
-            (self.stood, self.all_leavers) = (0, 0);
-        }
-        self.stood >= self.paces(10, SECOND)
     }
 
     /// For a limit that is still on its way up. A cut or a climb takes as long as the slowest
     /// requests do, and newest first would starve waiters that there will be room for.
-    pub fn hopeful(&self, limit: u32, waiting: u32) -> Defaults {
-        let patient = self.patient(limit);
+    fn hopeful(&self, limit: u32, waiting: u32) -> Defaults {
         let longest = self
             .slowest
             .saturating_mul(8)
             .clamp(self.paces(40, 0), LONGEST_WAIT);
-        let standing_after = if self.all_leavers >= FIRST_LEAVERS {
-            0
-        } else if waiting / SHORT_QUEUE < limit {
-            Micros::MAX
-        } else {
-            self.paces(5, 500 * MILLISECOND)
-        };
-        Defaults {
-            timeout: patient.timeout.max(longest.min(self.patience())),
-            standing_after,
-            ..patient
+        let timeout = self
+            .patient(limit)
+            .timeout
+            .max(longest.min(self.patience.timeout()));
+        let mut queue = self.unhurried(limit, timeout);
+        if waiting / SHORT_QUEUE >= limit {
+            queue.standing_after = queue.standing_after.min(self.paces(5, 500 * MILLISECOND));
         }
+        queue
     }
 
-    pub fn patient(&self, limit: u32) -> Defaults {
+    fn patient(&self, limit: u32) -> Defaults {
         Defaults {
             size: MOST_WAITERS.max(limit),
-            timeout: self.paces(20, 2 * SECOND).min(self.patience()),
+            timeout: self.paces(20, 2 * SECOND).min(self.patience.timeout()),
             standing_after: self.paces(2, 100 * MILLISECOND),
         }
     }
 
-    pub fn brief(&self, limit: u32) -> Defaults {
+    fn brief(&self, limit: u32) -> Defaults {
         // Slow requests can hold all of a few slots, and then even the first waiter needs longer.
         let next_slot = self.slowest.saturating_mul(4) / u64::from(limit.max(1));
         let timeout = self.paces(4, next_slot.max(100 * MILLISECOND));
@@ -134,19 +182,24 @@ impl Backlog {
         }
     }
 
-    /// Three quarters of the wait after which clients leave, so that a refusal still reaches them.
-    fn patience(&self) -> Micros {
-        match self.leavers {
-            ..LEAVERS => Micros::MAX,
-            leavers => (self.leavers_waited / leavers).max(LEAST_PATIENCE) / 4 * 3,
-        }
-    }
-
     fn paces(&self, count: u64, at_least: Micros) -> Micros {
         let pace = match self.samples {
             0 => ASSUMED_PACE,
-            _ => self.pace as Micros,
+            _ => self.pace(),
         };
         pace.saturating_mul(count).min(LONGEST_WAIT).max(at_least)
+    }
+}
+
+impl Growth {
+    fn step(&mut self, tick: &Tick, window: Micros) {
+        self.arrived = self.arrived.saturating_add(tick.arrived);
+        self.forwarded = self.forwarded.saturating_add(tick.forwarded);
+        if tick.now.saturating_sub(self.since) >= window {
+            let has_grown =
+                self.arrived.saturating_sub(self.forwarded) > self.forwarded / GROWTH_PARTS;
+            self.windows = u32::from(has_grown) * self.windows.saturating_add(1);
+            (self.since, self.arrived, self.forwarded) = (tick.now, 0, 0);
+        }
     }
 }

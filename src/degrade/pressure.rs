@@ -22,6 +22,8 @@ pub struct PoolView<'a> {
     pub name: &'a str,
     pub policy: &'a Pool,
     pub readings: Readings,
+    /// The request at hand is for an endpoint that had no part in the pool's overload.
+    pub is_unaffected: bool,
 }
 
 impl Readings {

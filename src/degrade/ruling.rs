@@ -65,6 +65,9 @@ impl Board {
         if self.snapshot.any_brownout_on {
             let rules = pool.map_or(&policy.default_pool, |pool| pool.policy);
             let switch = Switch::of_brownout(rules);
+            // The default brownout follows the proof, which may not cover this request.
+            let is_spared = pool.is_some_and(|pool| pool.is_unaffected);
+            let switch = switch.filter(|switch| switch.when.is_some() || !is_spared);
             let share = self.snapshot.brownout.share(policy, switch, pool, turn.now);
             let retry_after = rules.brownout.as_ref().map(|it| it.retry_after);
             match (draw(turn, share), rules.mode) {

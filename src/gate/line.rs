@@ -53,6 +53,12 @@ impl Line {
         self.with_waiter(self.arrivals.oldest()?)
     }
 
+    pub fn oldest_first(&self) -> impl Iterator<Item = (Place, &Waiter)> {
+        self.arrivals
+            .iter()
+            .filter_map(|place| self.with_waiter(place))
+    }
+
     pub fn past_deadline(&self, now: Micros) -> Option<Place> {
         let (deadline, place) = self.deadlines.first()?;
         (*deadline <= now).then_some(*place)

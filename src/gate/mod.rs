@@ -42,6 +42,7 @@ pub struct Waiter {
     pub request: RequestId,
     pub class: Class,
     pub caller: u64,
+    pub endpoint: u32,
     pub is_retry: bool,
     pub since: Micros,
     /// When its client stops waiting, if the client said.
@@ -58,6 +59,8 @@ pub struct Gate {
     me: Member,
     /// This worker's requests that hold a slot.
     in_flight: u32,
+    /// The part of them that does not count in the limit, from the next visit on.
+    pub uncounted: u32,
     /// While its row has spare slots: how many requests it may have in flight, and until when.
     allowance: Option<(u32, Micros)>,
     wants_spare: bool,
@@ -76,6 +79,7 @@ impl Gate {
             topic,
             me,
             in_flight: 0,
+            uncounted: 0,
             allowance: None,
             wants_spare: false,
             others_in_flight: 0,
@@ -120,12 +124,35 @@ impl Gate {
     pub fn try_enter(&mut self, turn: &mut Turn, class: Class) -> bool {
         // With a queue, joining it gives the same answer in one visit rather than two.
         let is_queueing = self.has_waiters() || self.sight.queue_depth > 0;
-        !is_queueing && self.enter_if(turn, |visit| visit.has_room(class))
+        !is_queueing && self.enter_if(turn, true, |visit| visit.has_room(class))
     }
 
-    /// Takes a slot whatever the limit says.
+    /// Takes a slot past the limit, unless that would pass the maximum.
+    pub fn try_pass(&mut self, turn: &mut Turn, is_counted: bool) -> bool {
+        let has_entered = self.enter_if(turn, is_counted, |visit| visit.is_under_max());
+        // The visit may have granted slots to this worker's own waiters.
+        if self.has_waiters() {
+            self.settle(turn);
+        }
+        has_entered
+    }
+
+    /// Lets the waiters that are due go past the limit, for as long as the maximum allows.
+    pub fn let_through(&mut self, turn: &mut Turn, is_due: impl Fn(&Waiter) -> bool) {
+        let due = self
+            .line
+            .oldest_first()
+            .filter(|(_, waiter)| is_due(waiter));
+        let due: Vec<Place> = due.map(|(place, _)| place).collect();
+        if !due.is_empty() {
+            due.into_iter().all(|place| self.pass(turn, place));
+            self.settle(turn);
+        }
+    }
+
+    /// Takes a slot whatever the terms say.
     pub fn barge_in(&mut self, turn: &mut Turn) {
-        if !self.enter_if(turn, |_| true) {
+        if !self.enter_if(turn, true, |_| true) {
             self.in_flight += 1;
         }
     }
@@ -179,7 +206,7 @@ impl Gate {
         loop {
             self.expire(turn.now);
             match self.visit(turn, |visit, line| visit.duty(line)) {
-                Ok(Some(duty)) => self.carry_out(duty),
+                Ok(Some(duty)) => self.carry_out(turn, duty),
                 Ok(None) => return,
                 // Losing admits nobody: waiters stay until the wake brings another try.
                 Err(Contended) => return self.wake(turn, self.me.seat),
@@ -187,13 +214,20 @@ impl Gate {
         }
     }
 
-    fn enter_if(&mut self, turn: &mut Turn, may_enter: impl Fn(&Visit) -> bool) -> bool {
+    fn enter_if(
+        &mut self,
+        turn: &mut Turn,
+        is_counted: bool,
+        may_enter: impl Fn(&Visit) -> bool,
+    ) -> bool {
         self.wants_spare = true;
         if self.has_spare(turn.now) {
             self.in_flight += 1;
             return true;
         }
-        let entered = self.visit(turn, |visit, _| may_enter(visit).then(|| visit.take_slot()));
+        let entered = self.visit(turn, |visit, _| {
+            may_enter(visit).then(|| visit.take_slot(is_counted))
+        });
         matches!(entered, Ok(Some(())))
     }
 
@@ -207,7 +241,13 @@ impl Gate {
             let terms = &mut record.head.terms;
             let may_apply = |offer: &Terms| terms.are_open_to(offer.policy, offer.mandate, now);
             *terms = self.offer.filter(may_apply).unwrap_or(*terms);
-            let mut visit = Visit::begin(record, self.me, self.in_flight, &mut self.line, now);
+            let mut visit = Visit::begin(
+                record,
+                self.me,
+                (self.in_flight, self.uncounted),
+                &mut self.line,
+                now,
+            );
             let result = act(&mut visit, &self.line);
             visit.recall_spare();
             if self.wants_spare {
@@ -235,10 +275,10 @@ impl Gate {
             .saturating_sub(mine.map_or(0, |row| row.in_flight));
     }
 
-    fn carry_out(&mut self, duty: Duty) {
+    fn carry_out(&mut self, turn: &mut Turn, duty: Duty) {
         match duty {
             Duty::Admit(place) => self.conclude(place, Ok(())),
-            Duty::DropBody(place) => self.conclude(place, Err(ShedReason::QueueBytes)),
+            Duty::DropBody(place) => self.drop_waiter(turn, place, ShedReason::QueueBytes),
             Duty::DropLast { class, count } => {
                 let reason = match self.sight.terms.queue_size {
                     0 => ShedReason::Limit,
@@ -246,11 +286,26 @@ impl Gate {
                 };
                 for _ in 0..count {
                     if let Some(place) = self.line.last(class) {
-                        self.conclude(place, Err(reason));
+                        self.drop_waiter(turn, place, reason);
                     }
                 }
             }
         }
+    }
+
+    /// Makes room in the queue: without proof that the service is full, by letting the waiter go on.
+    fn drop_waiter(&mut self, turn: &mut Turn, place: Place, reason: ShedReason) {
+        if self.sight.terms.may_refuse != 0 || !self.pass(turn, place) {
+            self.conclude(place, Err(reason));
+        }
+    }
+
+    fn pass(&mut self, turn: &mut Turn, place: Place) -> bool {
+        let has_entered = self.enter_if(turn, true, |visit| visit.is_under_max());
+        if has_entered {
+            self.conclude(place, Ok(()));
+        }
+        has_entered
     }
 
     fn expire(&mut self, now: Micros) {

@@ -19,6 +19,10 @@ impl Places {
         }
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = Place> {
+        self.0.iter().copied()
+    }
+
     pub fn oldest(&self) -> Option<Place> {
         self.0.front().copied()
     }

@@ -24,8 +24,12 @@ pub struct Terms {
     pub limit: u32,
     /// The limit less the critical reserve.
     pub ordinary_limit: u32,
-    /// The count in flight must be exact by the time that it gets here.
-    pub exact_by: u32,
+    /// No request passes this, whether it counts in the limit or not.
+    pub max: u32,
+    /// A trigger needs the count in flight to be exact by the time that it gets here.
+    pub watched_from: u32,
+    /// 0 while nothing proves the service full. A waiter that would be refused then goes on.
+    pub may_refuse: u32,
     pub queue_size: u32,
     pub queue_bytes: u64,
     pub queue_timeout: Micros,
@@ -113,7 +117,8 @@ pub struct Row {
     pub spare: u32,
     /// Slots set aside for its waiters, which it has yet to pick up.
     pub granted: u32,
-    padding: u32,
+    /// The part of `in_flight` that does not count in the limit.
+    pub uncounted: u32,
     pub line: Summary,
 }
 
@@ -162,6 +167,17 @@ pub struct Sight {
     pub queue_depth: u32,
     /// How long the oldest waiter has waited.
     pub queue_delay: Micros,
+    /// The most important class that waits.
+    pub first_class: Option<Class>,
+    /// The part of `in_flight` that does not count in the limit, which `terms` is raised by.
+    pub uncounted: u32,
+}
+
+impl Sight {
+    /// Whether a request more important than `class` waits.
+    pub fn is_behind(&self, class: Class) -> bool {
+        self.first_class.is_some_and(|first| first < class)
+    }
 }
 
 pub type Record = Table<Head, Row>;
@@ -173,6 +189,24 @@ impl Record {
 
     pub fn sum(&self, count: impl Fn(&Row) -> u64) -> u64 {
         self.rows.iter().map(count).fold(0, u64::saturating_add)
+    }
+
+    /// Its terms, with a slot more for each request that does not count in the limit.
+    pub fn terms(&self) -> Terms {
+        let (terms, uncounted) = (self.head.terms, self.uncounted());
+        let raised = |limit: u32| limit.saturating_add(uncounted).min(terms.max);
+        Terms {
+            limit: raised(terms.limit),
+            ordinary_limit: raised(terms.ordinary_limit),
+            ..terms
+        }
+    }
+
+    fn uncounted(&self) -> u32 {
+        self.rows
+            .iter()
+            .map(|row| row.uncounted)
+            .fold(0, u32::saturating_add)
     }
 
     /// Starts the clock of a class that has begun to wait, and forgets one that has stopped.
@@ -188,7 +222,7 @@ impl Record {
     }
 
     pub fn sight(&self, now: Micros) -> Sight {
-        let terms = self.head.terms;
+        let terms = self.terms();
         let in_flight = self.sum(|row| u64::from(row.in_flight) + u64::from(row.granted));
         // Those past the queue's size are about to be served or refused.
         let queue_depth = self.sum(Row::queued).min(terms.queue_size.into()) as u32;
@@ -196,11 +230,17 @@ impl Record {
             .rows
             .iter()
             .filter(|row| queue_depth > 0 && row.queued() > 0);
+        let first_class = waiting_rows
+            .clone()
+            .filter_map(|row| row.class_after(row.granted))
+            .min();
         let oldest = waiting_rows.map(|row| row.line.oldest).min();
         Sight {
             terms,
             in_flight: in_flight.try_into().unwrap_or(u32::MAX),
             queue_depth,
+            first_class,
+            uncounted: self.uncounted(),
             queue_delay: now.saturating_sub(oldest.unwrap_or(now)),
         }
     }

@@ -18,7 +18,9 @@ fn terms(limit: u32, queue_size: u32) -> Terms {
     Terms {
         limit,
         ordinary_limit: limit,
-        exact_by: limit,
+        max: limit,
+        watched_from: u32::MAX,
+        may_refuse: 1,
         queue_size,
         queue_bytes: 1_000,
         queue_timeout: 60 * SECOND,
@@ -32,6 +34,7 @@ fn request(request: RequestId) -> Waiter {
         request,
         class: Class::Normal,
         caller: 0,
+        endpoint: 0,
         is_retry: false,
         since: 0,
         deadline: None,

@@ -36,7 +36,7 @@ impl<'a> Visit<'a> {
     pub fn begin(
         record: &'a mut Record,
         me: Member,
-        in_flight: u32,
+        (in_flight, uncounted): (u32, u32),
         line: &mut Line,
         now: Micros,
     ) -> Self {
@@ -58,7 +58,7 @@ impl<'a> Visit<'a> {
                 row.beat = now;
             }
             (row.member, row.woken_at, row.line) = (me, 0, summary);
-            (row.in_flight, row.spare) = (in_flight, 0);
+            (row.in_flight, row.uncounted, row.spare) = (in_flight, uncounted, 0);
             row.granted = row.waiting().min(row.granted.into()) as u32;
         });
         // The grant may have been for a critical waiter that has left, or under a higher limit.
@@ -86,8 +86,16 @@ impl<'a> Visit<'a> {
         self.taken() < self.limit_for(class)
     }
 
-    pub fn take_slot(&mut self) {
-        self.edit_mine(|row| row.in_flight += 1);
+    /// Whether a request may go past the limit.
+    pub fn is_under_max(&self) -> bool {
+        self.taken() < self.record.head.terms.max.into()
+    }
+
+    pub fn take_slot(&mut self, is_counted: bool) {
+        self.edit_mine(|row| {
+            row.in_flight += 1;
+            row.uncounted += u32::from(!is_counted);
+        });
     }
 
     pub fn duty(&mut self, line: &Line) -> Option<Duty> {
@@ -265,7 +273,8 @@ impl<'a> Visit<'a> {
     }
 
     fn exact_by(&self) -> u64 {
-        self.record.head.terms.exact_by.into()
+        let terms = self.record.terms();
+        terms.ordinary_limit.min(terms.watched_from).into()
     }
 
     /// Spare slots are on their way back, so the pool may be less full than it looks.
@@ -295,7 +304,7 @@ impl<'a> Visit<'a> {
     }
 
     fn limit_for(&self, class: Class) -> u64 {
-        self.record.head.terms.limit_for(class).into()
+        self.record.terms().limit_for(class).into()
     }
 
     fn my_row(&self) -> Row {

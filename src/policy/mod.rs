@@ -23,8 +23,11 @@ pub use pool::{Limit, Order, Pool, Queue, Release, Reserve};
 pub use rate::{Per, Quota, RateAlgorithm, RateLimit, Scope};
 pub use responses::{RateLimitHeaders, ReplyShape, Responses};
 
+use std::rc::Rc;
+
 use serde::Deserialize;
 
+use crate::control::Parameters;
 use crate::request::{Match, Rules};
 
 #[derive(Clone, Debug)]
@@ -51,6 +54,8 @@ pub struct Policy {
     pub admin: Option<Admin>,
     pub fleet: Fleet,
     pub telemetry: Telemetry,
+    /// No configuration sets these. The simulator does, to see what each is worth.
+    pub parameters: Rc<Parameters>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

@@ -26,7 +26,7 @@ impl Stream {
         Self { id, driver }
     }
 
-    fn decide(&self, driver: &mut Driver) -> Option<Decision> {
+    fn decide(&self, driver: &mut Driver, has_body: bool) -> Option<Decision> {
         let block = HeaderBlock::read(MapType::HttpRequestHeaders);
         let headers = block.headers()?;
         #[cfg(feature = "trap")]
@@ -34,7 +34,7 @@ impl Stream {
             core::arch::wasm32::unreachable();
         }
         let policy = Rc::clone(&driver.policy);
-        let request = Request::new(&headers, &Host, &policy.identity);
+        let request = Request::new(&headers, &Host, &policy.identity).with_body(has_body);
         if let Some(admin) = &policy.admin {
             for name in admin::credential_headers(admin, &request) {
                 let _ = hostcalls::remove_map_value(MapType::HttpRequestHeaders, name);
@@ -52,7 +52,8 @@ impl Stream {
                 kept.retain(|(name, _)| *name != mark.as_bytes());
             }
             // A new one, since what was read of the route may have changed with the headers.
-            worker.on_request(turn, self.id, &Request::new(&kept, &Host, &policy.identity))
+            let request = Request::new(&kept, &Host, &policy.identity).with_body(has_body);
+            worker.on_request(turn, self.id, &request)
         })
     }
 
@@ -73,7 +74,10 @@ impl Context for Stream {}
 
 impl HttpContext for Stream {
     fn on_http_request_headers(&mut self, _count: usize, end_of_stream: bool) -> Action {
-        let decision = self.driver.with(|driver| self.decide(driver)).flatten();
+        let decision = self
+            .driver
+            .with(|driver| self.decide(driver, !end_of_stream))
+            .flatten();
         if let Some(Decision {
             action: admission::Action::ReadBody(intent),
             ..
@@ -95,12 +99,20 @@ impl HttpContext for Stream {
 
     fn on_http_request_body(&mut self, size: usize, end_of_stream: bool) -> Action {
         if self.driver.with(|driver| driver.uploads.contains(self.id)) != Some(true) {
+            if end_of_stream {
+                self.follow_up(|worker, turn| worker.on_request_end(turn, self.id));
+            }
             return Action::Continue;
         }
         if end_of_stream || size > admin::MAX_BODY_BYTES {
             self.finish_upload(|| Ok(upload::read_body()));
         }
         Action::Pause
+    }
+
+    fn on_http_request_trailers(&mut self, _count: usize) -> Action {
+        self.follow_up(|worker, turn| worker.on_request_end(turn, self.id));
+        Action::Continue
     }
 
     fn on_http_response_headers(&mut self, _count: usize, _end_of_stream: bool) -> Action {

@@ -3,6 +3,7 @@
 mod address;
 mod attributes;
 mod caller;
+mod endpoint;
 mod headers;
 mod index;
 mod matching;
@@ -39,6 +40,8 @@ pub struct Request<'a> {
     headers: &'a [Header<'a>],
     attributes: &'a dyn Attributes,
     identity: &'a Identity,
+    /// Whether a body is still to come.
+    pub has_body: bool,
     raw_path: OnceCell<&'a [u8]>,
     path: OnceCell<path::Normal<'a>>,
     host: OnceCell<Cow<'a, [u8]>>,
@@ -63,6 +66,7 @@ impl<'a> Request<'a> {
             headers,
             attributes,
             identity,
+            has_body: false,
             raw_path: OnceCell::new(),
             path: OnceCell::new(),
             host: OnceCell::new(),
@@ -76,6 +80,10 @@ impl<'a> Request<'a> {
             class: OnceCell::new(),
             caller: OnceCell::new(),
         }
+    }
+
+    pub fn with_body(self, has_body: bool) -> Self {
+        Self { has_body, ..self }
     }
 
     /// As the client spelled it, without the query.

@@ -1,260 +1,244 @@
-//! The `auto` limit: find the service's knee by experiment, and only when something queues.
+//! The `auto` limit: a pool is open until an experiment proves its service full.
 //!
-//! Below its knee, a service given more requests at once does more of them, at the same latency.
-//! Above it, latency rises and throughput does not. Latency alone cannot tell a full service from
-//! one that merely got slower, so the controller changes the limit and sees whether latency
-//! follows. Each such measurement is a [`Round`], and the [`Belief`] is what all of them say.
+//! | Part | Question |
+//! |---|---|
+//! | [`sample`] | What did like requests experience? |
+//! | [`detect`] | Is the service full? |
+//! | [`size`] | Where is its knee? |
 //!
-//! | Phase | The limit | Module |
-//! |---|---|---|
-//! | cold, calm | stands clear of the traffic, and the [`Baseline`] is learned | `cold`, `calm` |
-//! | seek | takes large steps toward the best one under the belief | `search` |
-//! | sway | stays near that, and tries others: as the belief asks, or in step with other proxies | `search::sway` |
-//! | drain | is far under the knee, until a collapsed service has caught up | `drain` |
-//!
-//! Limits and latencies are compared as natural logarithms, so 0.1 is about 10% of either. The
-//! constants were fitted together on the simulator's random cases: check a change with
-//! `make sweep`.
+//! This file moves a pool between its [`State`]s, and `docs/capacity.md` has the diagram.
 
-mod baseline;
-mod belief;
-mod calm;
-mod cold;
-mod drain;
-mod flag;
-mod flow;
-mod latencies;
-mod orphans;
-mod parked;
-mod pileup;
-mod reading;
-mod round;
-mod scouts;
-mod search;
+mod detect;
+mod parameters;
+mod sample;
+mod size;
 
-use bytemuck::{Contiguous, Pod, Zeroable};
+use bytemuck::{Pod, Zeroable};
 
-use super::{Bounds, Ending, Report, Sample, Tick};
+pub use parameters::Parameters;
+pub use sample::ENDPOINTS;
+
+use super::reason::StoredReason;
+use super::{Bounds, Ending, Guidance, Reason, Report, State, Tick, Treatment, Treatments};
 use crate::time::{Micros, SECOND, as_seconds};
-use baseline::Baseline;
-use belief::Belief;
-use cold::Cold;
-use drain::Drain;
-use flag::Flag;
-use flow::Flow;
-use orphans::Orphans;
-use parked::Parked;
-use reading::{Reading, Spread};
-use round::Round;
-use search::{Search, Sway};
+use detect::{Drain, Expiry, Outcome, Scope, Test};
+use sample::{EndpointSet, Reading, Samples};
+use size::Sizing;
 
-/// A service is silent when requests wait and none has ended for this many latencies and seconds.
-const SILENT_AFTER: (f64, f64) = (6.0, 0.1);
-/// A larger skew comes from long polls, and not from slow work.
-const MOST_SKEW: f64 = 4.0;
-/// A share of losses above this never becomes usual.
-const MOST_USUAL_LOSS: f64 = 0.55;
-/// With one slot a service idles between requests, so only a sway or a drain goes under this.
-const FEWEST_SLOTS: f64 = 2.0;
 /// A pool that was not stepped for this long was idle, so its overload is over.
 const IDLE_AFTER: Micros = 2 * SECOND;
-/// A client that leaves sooner than this, and sooner than most answers come, changed its mind.
-const WHIM_SECONDS: f64 = 0.2;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
-#[repr(u32)]
-enum Phase {
-    /// Nothing is known yet.
-    Cold,
-    Calm,
-    Seek,
-    Sway,
-    Drain,
-}
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Auto {
-    phase: u32,
-    /// More in flight has been seen to buy nothing.
-    is_full: Flag,
-    /// A calm round began when the pool was halfway from its usual traffic to its limit.
-    is_rush: Flag,
-    has_scouted: Flag,
-    /// Without the parked requests or a sway's swing. The gate gets it rounded up.
+    reason: StoredReason,
+    scope: Scope,
+    /// Of the last step, before rounding.
     limit: f64,
-    round: Round,
-    /// What the round before found.
-    last: Reading,
-    spread: Spread,
-    baseline: Baseline,
-    flow: Flow,
-    parked: Parked,
-    orphans: Orphans,
-    cold: Cold,
+    /// When a request that counts in the limit last ended, or nothing waited.
+    heard_at: Micros,
     drain: Drain,
-    search: Search,
-    sway: Sway,
-    /// Last, so that it can be left out of the record while it is not in use.
-    belief: Belief,
+    expiry: Expiry,
+    /// From here on, what the state does not use is left out of the shared record.
+    samples: Samples,
+    test: Test,
+    sizing: Sizing,
 }
 
 impl Auto {
-    pub fn absorb(&mut self, report: &Report) {
-        for &at in &report.starts {
-            self.round.start(at);
-            self.parked.start(at);
+    pub fn absorb(&mut self, p: &Parameters, report: &Report) {
+        let state = self.reason().state();
+        // Findings are by place in the table, so a place that has one keeps its endpoint.
+        let judged = match state {
+            State::Open => EndpointSet::default(),
+            _ => self.scope.affected.with(self.scope.exempt),
+        };
+        self.samples
+            .absorb(p, report, EndpointSet::ALL.without(judged));
+        if state == State::Testing {
+            self.test.absorb(report);
         }
-        let typical = self.last.latency.exp();
-        for sample in &report.samples {
-            let was_parked = self.parked.end(sample, typical);
-            if !was_parked {
-                self.flow.end(sample, typical);
-                self.orphans.end(sample.ending);
-            }
-            let is_telling = !was_parked && !self.left_for_own_reasons(sample);
-            let ending = if is_telling {
-                sample.ending
-            } else {
-                Ending::Ignored
-            };
-            if self.phase() == Phase::Cold {
-                self.cold.end(sample);
-            }
-            self.round.upgrades += f64::from(sample.ending == Ending::Ignored);
-            self.round.end(&Sample { ending, ..*sample });
+        if report
+            .samples
+            .iter()
+            .any(|it| !it.start.is_exempt && it.ending != Ending::Ignored)
+        {
+            self.heard_at = self.heard_at.max(report.at);
         }
     }
 
     pub fn step(&mut self, bounds: Bounds, tick: &Tick) -> u32 {
-        self.parked.age(tick.now, self.mean_latency(), self.limit);
-        let parked = self.parked.count(tick.in_flight);
-        let tick = &Tick {
-            in_flight: tick.in_flight.saturating_sub(parked),
-            ..*tick
-        };
-        self.flow.pass(tick);
-        self.orphans.pass(tick.in_flight, self.limit);
-        self.round.usual_loss = self.baseline.lost.min(MOST_USUAL_LOSS);
-        self.round.pass(tick);
-        let reading = self.reading(tick).map(|reading| self.spread.pool(reading));
-        self.decide(reading, bounds, tick);
-        self.limit = bounds.confine(self.limit);
-        if tick.is_binding && self.limit >= bounds.max.into() {
-            self.is_full = true.into();
+        let p = tick.parameters;
+        let is_explained = self.samples.baseline.explains(tick);
+        if tick.elapsed >= IDLE_AFTER {
+            self.open(Reason::Calm);
         }
-        let limit = match self.phase() {
-            Phase::Sway => self.sway.slots(tick),
-            Phase::Cold | Phase::Drain => (self.limit - self.orphans.slots(self.limit)).max(1.0),
-            Phase::Calm | Phase::Seek => self.limit,
-        };
-        let limit = (limit + self.parked.margin(limit)).ceil();
-        let limit = limit.max(self.room_for_scouts(tick));
-        bounds.confine(limit + f64::from(parked)) as u32
+        if !tick.is_binding {
+            self.heard_at = tick.now;
+        }
+        let state = self.reason().state();
+        self.samples
+            .step(tick, state == State::Open && is_explained);
+        if let Some(drain) =
+            Drain::after_collapse(&mut self.samples, &mut self.scope, self.limit, tick)
+        {
+            self.drain = drain;
+            self.reason = Reason::Collapsed.into();
+        } else if state.is_proven() && self.scope.spread(p, &self.samples.endpoints) {
+            self.start_test(
+                Reason::LimitReached,
+                self.limit.max(self.samples.baseline.headroom(p)),
+                tick,
+            );
+        } else {
+            match state {
+                State::Open => self.watch(bounds, tick),
+                State::Testing if is_explained => self.open(Reason::Calm),
+                State::Testing => self.continue_test(tick),
+                State::Full => self.continue_sizing(tick),
+                State::Draining => self.continue_drain(tick),
+            }
+        }
+        self.limit = bounds.confine(match self.reason().state() {
+            State::Open => self.samples.baseline.headroom(p),
+            State::Testing => self.test.limit(),
+            State::Full => self.sizing.slots(tick),
+            State::Draining => self.drain.limit(),
+        });
+        bounds.confine(self.limit.round() + self.silence_slots(tick)) as u32
     }
 
-    pub fn is_at_capacity(&self) -> bool {
-        self.is_full.is_set()
+    pub fn reason(&self) -> Reason {
+        self.reason.into()
+    }
+
+    pub fn guidance(&self, p: &Parameters) -> Guidance {
+        let (state, baseline) = (self.reason().state(), &self.samples.baseline);
+        let mut treatments = Treatments::default();
+        for (index, endpoint) in self.samples.endpoints.iter() {
+            let is_exempt = self.scope.exempt.contains(index);
+            let treatment = match state {
+                _ if is_exempt && state != State::Open => Treatment::Exempt,
+                State::Full | State::Draining if self.scope.affected.contains(index) => {
+                    Treatment::Limited
+                }
+                State::Full | State::Draining => Treatment::Unproven,
+                _ if !baseline.is_known(p) => {
+                    Treatment::Held((p.cold_wait * SECOND as f64) as Micros)
+                }
+                _ => Treatment::Held(self.test.wait(p, endpoint)),
+            };
+            treatments.set(index, endpoint.hash, treatment, is_exempt);
+        }
+        let long_running = p.long_running_latencies * baseline.recent_latency();
+        Guidance {
+            treatments,
+            needs_callers: self.samples.is_strained(),
+            long_running_after: (long_running * SECOND as f64) as Micros,
+            ..Guidance::default()
+        }
     }
 
     /// How many bytes at its end need not be kept.
     pub fn unused_bytes(&self) -> usize {
-        usize::from(!self.is_searching()) * size_of::<Belief>()
-    }
-
-    fn decide(&mut self, reading: Option<Reading>, bounds: Bounds, tick: &Tick) {
-        let phase = self.phase();
-        if tick.elapsed >= IDLE_AFTER && !matches!(phase, Phase::Cold | Phase::Calm) {
-            return self.resume_after_idle(tick);
-        }
-        if self.must_retreat(tick) {
-            return self.retreat(tick);
-        }
-        if self.is_searching() && self.flow.is_trickle() && self.is_silent_for(SILENT_AFTER) {
-            return self.start_cold(tick);
-        }
-        let has_only_upgrades = self.round.upgrades > 2.0 * self.limit && !self.round.has_answers();
-        if has_only_upgrades && tick.is_binding && phase != Phase::Cold {
-            // They tell nothing of the service, so nothing speaks for keeping them waiting.
-            return self.start_search(Phase::Seek, 2.0 * self.limit, tick);
-        }
-        if phase != Phase::Sway && self.round.is_void(tick.now, self.mean_latency()) {
-            self.round = Round::new(tick);
-        }
-        match (phase, reading) {
-            (Phase::Cold, _) => self.cold(reading, tick),
-            (Phase::Calm, _) => self.calm(reading, bounds, tick),
-            (Phase::Drain, Some(reading)) => self.drain(reading, tick),
-            (Phase::Drain, None) => {}
-            (Phase::Seek, Some(reading)) => self.seek(reading, tick),
-            (Phase::Seek, None) => {
-                self.cut_if_stalled(tick);
-                self.take_back_if_overdue(tick);
+        match self.reason().state() {
+            State::Full => 0,
+            State::Testing => size_of::<Sizing>(),
+            State::Open | State::Draining => {
+                size_of::<Sizing>() + size_of::<Test>() + self.samples.cohort.unused_bytes()
             }
-            (Phase::Sway, _) => self.sway(reading, tick),
         }
     }
 
-    /// What the round found, if it is over.
-    fn reading(&mut self, tick: &Tick) -> Option<Reading> {
-        let reach = self.spread.reach();
-        let size = match self.phase() {
-            Phase::Cold => self.cold_round(),
-            Phase::Calm => self.calm_round(),
-            Phase::Seek | Phase::Drain => self.search_round(),
-            Phase::Sway => return self.sway.reading(&mut self.round, tick.now, reach),
+    fn open(&mut self, reason: Reason) {
+        self.reason = reason.into();
+    }
+
+    fn watch(&mut self, bounds: Bounds, tick: &Tick) {
+        let (p, baseline) = (tick.parameters, &self.samples.baseline);
+        let headroom = bounds.confine(baseline.headroom(p));
+        if tick.is_binding && baseline.is_known(p) && f64::from(tick.demand()) > headroom {
+            self.start_test(Reason::LimitReached, headroom, tick);
+        }
+    }
+
+    fn start_test(&mut self, reason: Reason, limit: f64, tick: &Tick) {
+        if self.reason().state() != State::Open {
+            self.samples.cohort.restart(tick, 0);
+        }
+        (self.reason, self.scope) = (reason.into(), Scope::zeroed());
+        self.test.start(limit);
+    }
+
+    fn continue_test(&mut self, tick: &Tick) {
+        match self.test.step(&mut self.samples, &mut self.scope, tick) {
+            Outcome::Pending if self.test.is_cut() => self.reason = Reason::Slower.into(),
+            Outcome::Pending => {}
+            Outcome::Healthy => {
+                self.samples.accept(tick, self.test.has_cut());
+                self.scope = Scope::zeroed();
+                self.open(Reason::HasRoom);
+            }
+            Outcome::Full {
+                more,
+                fewer,
+                reading,
+            } => {
+                self.start_sizing(Reason::LatencyFollows { more, fewer }, reading, tick);
+            }
+        }
+    }
+
+    fn continue_drain(&mut self, tick: &Tick) {
+        if let Some(reading) = self.drain.step(&mut self.samples, &self.scope, tick) {
+            self.start_sizing(Reason::Recovering, reading, tick);
+        }
+    }
+
+    fn start_sizing(&mut self, reason: Reason, reading: Reading, tick: &Tick) {
+        (self.reason, self.expiry) = (reason.into(), Expiry::zeroed());
+        self.sizing.start(
+            &self.samples,
+            self.scope.counted(),
+            reading,
+            self.limit,
+            tick,
+        );
+    }
+
+    fn continue_sizing(&mut self, tick: &Tick) {
+        let (p, samples) = (tick.parameters, &mut self.samples);
+        let Some(round) = self
+            .sizing
+            .step(&samples.cohort, self.scope.counted(), tick)
+        else {
+            return;
         };
-        self.round.close_at(size, tick.now);
-        self.round.reading(tick.now, reach)
+        self.scope
+            .narrow(p, &samples.endpoints, &samples.cohort, tick.now);
+        match self.expiry.judge(p, &round) {
+            Some(Reason::DemandMet) => self.open(Reason::DemandMet),
+            Some(reason) => self.start_test(reason, p.test_rise * self.limit, tick),
+            None => {
+                let starts_check = |interval| self.expiry.starts_check(p, interval);
+                self.sizing
+                    .next_round(&mut samples.cohort, tick, starts_check);
+            }
+        }
     }
 
-    /// For a service that has only been seen under strain.
-    fn take_as_usual(&mut self, reading: &Reading) {
-        self.baseline.roughly(reading);
-        (self.flow.usual, self.flow.usual_latency) = (reading.crowd(), reading.mean());
-    }
-
-    /// Starts a round.
-    fn enter(&mut self, phase: Phase, limit: f64, tick: &Tick) {
-        self.phase = phase.into_integer();
-        self.limit = match phase {
-            Phase::Sway | Phase::Drain => limit,
-            _ => limit.max(FEWEST_SLOTS),
-        };
-        self.round = Round::new(tick);
-    }
-
-    fn phase(&self) -> Phase {
-        Phase::from_integer(self.phase).unwrap_or(Phase::Cold)
-    }
-
-    fn is_searching(&self) -> bool {
-        matches!(self.phase(), Phase::Seek | Phase::Sway)
-    }
-
-    /// In seconds. Of two estimates it is the slower, since either may be out of date.
-    fn mean_latency(&self) -> f64 {
-        self.last.mean().max(self.flow.pace)
-    }
-
-    /// The mean latency over the typical one. It grows with the part that slow requests play.
-    fn skew(&self) -> f64 {
-        let usual = self.flow.usual_latency / self.baseline.latency.exp();
-        let recent = self.flow.pace / self.last.latency.exp();
-        (f64::from(self.baseline.is_firm()) * usual)
-            .max(recent)
-            .clamp(1.0, MOST_SKEW)
-    }
-
-    fn is_silent_for(&self, (latencies, seconds): (f64, f64)) -> bool {
-        self.flow.silence > (latencies * self.mean_latency()).max(seconds)
-    }
-
-    /// It is not the service's fault if a client spent its patience in the queue, or had none.
-    fn left_for_own_reasons(&self, sample: &Sample) -> bool {
-        let is_whim = self.phase() != Phase::Cold
-            && !self.is_at_capacity()
-            && as_seconds(sample.held) < self.baseline.latency.exp().min(WHIM_SECONDS);
-        sample.ending == Ending::Abandoned && (sample.waited > sample.held || is_whim)
+    /// Only new requests can show whether the old ones hang, wait for their own inner calls or are
+    /// long polls. So once those hold every slot, one more goes past the limit each latency.
+    fn silence_slots(&self, tick: &Tick) -> f64 {
+        let silence = as_seconds(tick.now.saturating_sub(self.heard_at));
+        let latencies = silence
+            / self
+                .samples
+                .baseline
+                .recent_latency()
+                .max(tick.parameters.least_wait);
+        (latencies - tick.parameters.silent_latencies)
+            .max(0.0)
+            .ceil()
     }
 }

@@ -167,6 +167,7 @@ impl WrittenPolicy {
         Ok(Policy {
             name,
             fingerprint,
+            parameters: Default::default(),
             mode: context.mode,
             identity: identity::compile(self.caller, address, classes, matcher)?,
             exempt: exempt(self.exempt, matcher).at("exempt")?,

@@ -5,11 +5,10 @@ use wasm_encoder::{ExportKind, ExportSection, Module, RawSection};
 use wasmparser::{ExportSectionReader, ExternalKind, Parser, Payload};
 
 /// Without an export, Envoy does what the SDK's default would have: it continues.
-const UNUSED_CALLBACKS: [&str; 12] = [
+const UNUSED_CALLBACKS: [&str; 11] = [
     // Slots are released in `proxy_on_delete`, which follows every ending.
     "proxy_on_done",
     "proxy_on_log",
-    "proxy_on_request_trailers",
     "proxy_on_response_body",
     "proxy_on_foreign_function",
     // TCP filters.

@@ -1,0 +1,20 @@
+//! Is the service full? Only this part licenses a refusal.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `test` | Cuts and raises the limit until like requests are seen to follow it, or not to |
+//! | `rank` | Weighs two cohorts against each other, whatever the shape of their latencies |
+//! | `scope` | Which endpoints the trouble is in, and so how each is treated |
+//! | `drain` | Notices a collapse, and waits for the service to catch up |
+//! | `expiry` | Ends a proof that is no longer needed, or was wrong |
+
+mod drain;
+mod expiry;
+mod rank;
+mod scope;
+mod test;
+
+pub use drain::Drain;
+pub use expiry::Expiry;
+pub use scope::Scope;
+pub use test::{Outcome, Test};

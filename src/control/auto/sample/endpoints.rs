@@ -1,0 +1,227 @@
+//! The latency of each endpoint, in the calm and of late.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::control::{Ending, Parameters, Sample};
+use crate::time::{Micros, SECOND, as_seconds};
+
+/// The first place is shared by all endpoints that have none of their own.
+pub const ENDPOINTS: usize = 16;
+/// An endpoint with no request for this long gives its place to a new one.
+const IDLE_AFTER: Micros = 10 * SECOND;
+/// Its calm is a mean over about this many answers.
+const CALM_ANSWERS: f32 = 64.0;
+/// The weight of an answer in its recent latency, if it is quicker than that and if it is slower.
+/// They differ so that the figure follows the quick requests.
+const RECENT_WEIGHTS: (f64, f64) = (0.24, 0.08);
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Endpoint {
+    /// Of its method and path, which may hold a secret.
+    pub hash: u32,
+    /// In the calm: the log of its median latency in seconds, its mean, and the answers behind them.
+    log_median: f32,
+    mean: f32,
+    calm_answers: f32,
+    /// About the lower quartile of its latest latencies, in seconds; 0 before the first.
+    recent: f64,
+    /// The evidence that it is slower than in the calm, as a cumulative sum that stays over 0.
+    pub slowdown_evidence: f64,
+    seen_at: Micros,
+    /// The latest start of a request that was answered.
+    pub answered_start: Micros,
+    /// Requests that started after that and were lost, and the start of the first of them.
+    pub losses: u64,
+    pub lost_start: Micros,
+}
+
+impl Endpoint {
+    pub fn is_known(&self, p: &Parameters) -> bool {
+        f64::from(self.calm_answers) >= p.first_answers
+    }
+
+    /// In seconds.
+    pub fn calm_median(&self) -> f64 {
+        f64::from(self.log_median).exp()
+    }
+
+    /// In seconds.
+    pub fn recent_latency(&self) -> f64 {
+        self.recent
+    }
+
+    /// Its mean latency over its median.
+    pub fn skew(&self) -> f64 {
+        (f64::from(self.mean) / self.calm_median()).max(1.0)
+    }
+
+    /// Answers that take longer, in seconds, are slow.
+    pub fn slow_from(&self, p: &Parameters) -> f64 {
+        self.calm_median() * p.slow_margin.exp()
+    }
+
+    pub fn end(&mut self, p: &Parameters, sample: &Sample) {
+        let (seconds, started_at) = (as_seconds(sample.held), sample.start.at);
+        let is_slow = self.mean > 0.0 && seconds > self.slow_from(p);
+        let evidence = match sample.ending {
+            Ending::Served => {
+                let (quicker, slower) = RECENT_WEIGHTS;
+                let weight = if seconds < self.recent {
+                    quicker
+                } else {
+                    slower
+                };
+                self.recent = match self.recent {
+                    0.0 => seconds,
+                    recent => recent * (seconds / recent).powf(weight),
+                };
+                self.answered_start = self.answered_start.max(started_at);
+                if started_at >= self.lost_start {
+                    self.losses = 0;
+                }
+                if is_slow {
+                    p.slow_evidence
+                } else {
+                    -p.quick_evidence
+                }
+            }
+            // A client that leaves before most answers come says nothing of the service.
+            _ if sample.is_lost_in_service() && (is_slow || self.mean == 0.0) => {
+                if started_at > self.answered_start && seconds > self.recent {
+                    if self.losses == 0 {
+                        self.lost_start = started_at;
+                    }
+                    self.losses = self.losses.saturating_add(1);
+                }
+                p.slow_evidence
+            }
+            _ => 0.0,
+        };
+        self.slowdown_evidence = (self.slowdown_evidence + evidence)
+            .min(p.join_evidence)
+            .max(0.0);
+    }
+
+    /// Takes an answer of the calm. Once it has enough, it takes only those that `is_kept`.
+    pub fn learn(&mut self, sample: &Sample, is_kept: bool) {
+        if !is_kept && self.calm_answers >= CALM_ANSWERS {
+            return;
+        }
+        let seconds = as_seconds(sample.held) as f32;
+        self.calm_answers = (self.calm_answers + 1.0).min(CALM_ANSWERS);
+        self.mean += (seconds - self.mean) / self.calm_answers;
+        // Steps of a bounded size make it a median, which a rare slow kind of work does not move.
+        let step = seconds.ln() - self.log_median;
+        self.log_median += match self.calm_answers {
+            ..=1.0 => step,
+            answers => step.signum() * step.abs().min(2.0 / answers),
+        };
+    }
+
+    /// Only requests that start from `now` on can count as losses.
+    pub fn forget_losses(&mut self, now: Micros) {
+        (self.losses, self.answered_start) = (0, now);
+    }
+
+    /// Its latency is no sign of a queue, so the next answers set its calm afresh.
+    pub fn forget_calm(&mut self) {
+        if self.recent > 0.0 {
+            let skew = self.skew();
+            self.log_median = self.log_median.max(self.recent.ln() as f32);
+            self.mean = (skew * self.calm_median()) as f32;
+        }
+        (self.calm_answers, self.slowdown_evidence) = (self.calm_answers.min(2.0), 0.0);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Endpoints([Endpoint; ENDPOINTS]);
+
+impl Endpoints {
+    /// The place of the endpoint with this hash.
+    pub fn find(&self, hash: u32) -> usize {
+        self.0.iter().position(|it| it.hash == hash).unwrap_or(0)
+    }
+
+    /// The same for a request that starts at `now`. A new endpoint gets an idle place among `free`.
+    pub fn visit(&mut self, hash: u32, now: Micros, free: EndpointSet) -> usize {
+        let is_idle =
+            |it: &Endpoint| it.seen_at == 0 || now.saturating_sub(it.seen_at) > IDLE_AFTER;
+        let mut index = self.find(hash);
+        let own = self.0.iter_mut().enumerate().skip(1);
+        let own = own.filter(|(place, _)| free.contains(*place));
+        if index == 0
+            && let Some((place, idle)) = own.min_by_key(|(_, it)| it.seen_at)
+            && is_idle(idle)
+        {
+            *idle = Endpoint {
+                hash,
+                ..Endpoint::zeroed()
+            };
+            index = place;
+        }
+        if let Some(endpoint) = self.get_mut(index) {
+            endpoint.seen_at = now;
+        }
+        index
+    }
+
+    pub fn get_mut(&mut self, index: usize) -> Option<&mut Endpoint> {
+        self.0.get_mut(index)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (usize, &Endpoint)> + Clone {
+        self.0.iter().enumerate()
+    }
+
+    pub fn among(&self, set: EndpointSet) -> impl Iterator<Item = (usize, &Endpoint)> + Clone {
+        self.iter().filter(move |(index, _)| set.contains(*index))
+    }
+
+    pub fn among_mut(&mut self, set: EndpointSet) -> impl Iterator<Item = &mut Endpoint> {
+        let all = self.0.iter_mut().enumerate();
+        all.filter_map(move |(index, it)| set.contains(index).then_some(it))
+    }
+
+    pub fn those(&self, test: impl Fn(usize, &Endpoint) -> bool) -> EndpointSet {
+        let bits = self
+            .iter()
+            .map(|(index, it)| u32::from(test(index, it)) << index);
+        EndpointSet(bits.sum())
+    }
+}
+
+/// Places in the table of endpoints.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct EndpointSet(u32);
+
+impl EndpointSet {
+    pub const ALL: Self = Self(u32::MAX);
+
+    pub fn only(index: usize) -> Self {
+        Self(1 << (index % ENDPOINTS))
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = usize> {
+        (0..ENDPOINTS).filter(move |&index| self.contains(index))
+    }
+
+    pub fn contains(self, index: usize) -> bool {
+        index < ENDPOINTS && self.0 >> index & 1 == 1
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+}

@@ -1,0 +1,96 @@
+//! What did like requests experience? Nothing here judges whether the service is full.
+
+mod baseline;
+mod cohort;
+mod distribution;
+mod endpoints;
+mod reading;
+
+use bytemuck::{Pod, Zeroable};
+
+pub use baseline::Baseline;
+pub use cohort::{Cohort, Observation, Traffic};
+pub use distribution::Distribution;
+pub use endpoints::{ENDPOINTS, Endpoint, EndpointSet, Endpoints};
+pub use reading::Reading;
+
+use crate::control::{Ending, Parameters, Report, Tick};
+use crate::time::as_seconds;
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Samples {
+    pub baseline: Baseline,
+    pub endpoints: Endpoints,
+    /// 1 while the pool is not calm, so that the baseline learns nothing.
+    is_strained: u64,
+    /// The requests under the present limit. It is empty in the calm.
+    pub cohort: Cohort,
+}
+
+impl Samples {
+    /// A new endpoint gets one of the `free` places in the table, if that is idle.
+    pub fn absorb(&mut self, p: &Parameters, report: &Report, free: EndpointSet) {
+        for start in &report.starts {
+            let endpoint = self.endpoints.visit(start.label.endpoint, start.at, free);
+            if self.is_strained != 0 && !start.is_exempt {
+                self.cohort.start(start, endpoint);
+            }
+        }
+        for sample in &report.samples {
+            if self.is_strained != 0 && !sample.start.is_exempt {
+                self.cohort.end(sample);
+            }
+            let index = self.endpoints.find(sample.start.label.endpoint);
+            let Some(endpoint) = self.endpoints.get_mut(index) else {
+                continue;
+            };
+            let long_poll = p.long_poll_latencies * self.baseline.recent_latency();
+            let is_work = !(sample.is_long_running && as_seconds(sample.held) > long_poll);
+            endpoint.end(p, sample);
+            if sample.ending != Ending::Served {
+                continue;
+            }
+            let mut is_kept = false;
+            if is_work {
+                self.baseline.note(p, sample);
+                is_kept = self.is_strained == 0 && self.baseline.learn(p, sample, index);
+            }
+            if self.is_strained == 0 || !endpoint.is_known(p) {
+                endpoint.learn(sample, is_kept);
+            }
+        }
+    }
+
+    /// `is_calm` says whether what happens until the next step is to become the baseline.
+    pub fn step(&mut self, tick: &Tick, is_calm: bool) {
+        self.baseline.step(tick, self.is_strained == 0);
+        if self.is_strained == 0 || is_calm {
+            self.cohort.restart(tick, 0);
+        } else {
+            self.cohort.step(tick);
+        }
+        self.is_strained = (!is_calm).into();
+    }
+
+    pub fn is_strained(&self) -> bool {
+        self.is_strained != 0
+    }
+
+    /// A test has found the service healthy as it is now. If that took a cut, the endpoints that
+    /// were slower are so for another reason than load.
+    pub fn accept(&mut self, tick: &Tick, has_cut: bool) {
+        let (p, traffic) = (tick.parameters, &self.cohort.traffic);
+        self.baseline.accept(
+            p,
+            tick.in_flight.into(),
+            traffic.per_second(traffic.arrived),
+        );
+        let slower = self
+            .endpoints
+            .those(|_, it| has_cut && it.slowdown_evidence >= p.suspect_evidence);
+        self.endpoints
+            .among_mut(slower)
+            .for_each(Endpoint::forget_calm);
+    }
+}

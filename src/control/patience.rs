@@ -1,0 +1,72 @@
+//! How long a pool's clients wait before they give up.
+//!
+//! Only the longest waiters tell. If those who leave are younger than others who stay, it is one
+//! impatient client or a client that was stopped, and the rest must not be refused for it.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::Tick;
+use crate::time::{MILLISECOND, Micros, SECOND};
+
+/// So many of the longest waiters must have left before their patience counts.
+const LEAVERS: u64 = 8;
+/// Once this many have left, the oldest of the rest may be about to, and would only waste a slot.
+const FIRST_LEAVERS: u64 = 2;
+/// One that left sooner may have changed its mind, so no timeout is set by it.
+const LEAST_PATIENCE: Micros = 400 * MILLISECOND;
+/// It is kept through a break this long, since the refused come back as a new queue.
+const MEMORY: Micros = 5 * SECOND;
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Patience {
+    /// The longest waiters that have left, less the others that have.
+    leavers: u64,
+    /// The mean wait of the last few of the former.
+    waited: Micros,
+    /// The longest wait in the queue, which fades as time passes.
+    longest_wait: Micros,
+    /// When the limit was last binding.
+    bound_at: Micros,
+}
+
+impl Patience {
+    pub fn note_leaver(&mut self, waited: Micros) {
+        if waited >= self.longest_wait / 5 * 4 {
+            self.leavers = self.leavers.saturating_add(1).min(2 * LEAVERS);
+            self.waited = self.waited - self.waited / self.leavers + waited / self.leavers;
+        } else {
+            self.leavers = self.leavers.saturating_sub(1);
+        }
+    }
+
+    pub fn step(&mut self, tick: &Tick) {
+        if tick.now.saturating_sub(self.bound_at) > MEMORY {
+            self.leavers = 0;
+        }
+        if tick.is_binding {
+            self.bound_at = tick.now;
+        }
+        self.longest_wait = self
+            .longest_wait
+            .saturating_sub(tick.elapsed)
+            .max(tick.longest_wait);
+    }
+
+    /// Whether clients have begun to leave.
+    pub fn is_wearing(&self) -> bool {
+        self.leavers >= FIRST_LEAVERS
+    }
+
+    pub fn is_exhausted(&self) -> bool {
+        self.leavers >= LEAVERS
+    }
+
+    /// Three quarters of the wait after which clients leave, so that a refusal still reaches them.
+    pub fn timeout(&self) -> Micros {
+        match self.is_exhausted() && self.waited >= LEAST_PATIENCE {
+            true => self.waited / 4 * 3,
+            false => Micros::MAX,
+        }
+    }
+}

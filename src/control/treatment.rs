@@ -1,0 +1,78 @@
+//! What the limit means for the requests of each endpoint.
+
+use super::auto::ENDPOINTS;
+use crate::time::Micros;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Treatment {
+    /// It waits for a slot, and may be refused.
+    #[default]
+    Limited,
+    /// It waits for a slot, and goes past the limit after this long.
+    Held(Micros),
+    /// The service is full, but not known to be so for this endpoint. It goes past the limit unless
+    /// a more important request waits.
+    Unproven,
+    /// It goes past the limit, and does not count in it.
+    Exempt,
+}
+
+impl Treatment {
+    /// Whether a request that has waited so long goes past the limit. It `is_behind` while a more
+    /// important one waits.
+    pub fn passes(self, waited: Micros, is_behind: bool) -> bool {
+        match self {
+            Self::Limited => false,
+            Self::Held(longest) => waited >= longest,
+            Self::Unproven => !is_behind,
+            Self::Exempt => true,
+        }
+    }
+}
+
+/// The default limits every request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Treatments([Entry; ENDPOINTS]);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Entry {
+    endpoint: u32,
+    treatment: Treatment,
+    was_unaffected: bool,
+}
+
+impl Treatments {
+    pub fn of(&self, endpoint: u32) -> Treatment {
+        self.entry(endpoint).treatment
+    }
+
+    /// Whether the endpoint had no part in the last overload, which may be over.
+    pub fn was_unaffected(&self, endpoint: u32) -> bool {
+        self.entry(endpoint).was_unaffected
+    }
+
+    pub(super) fn set(
+        &mut self,
+        index: usize,
+        endpoint: u32,
+        treatment: Treatment,
+        was_unaffected: bool,
+    ) {
+        if let Some(entry) = self.0.get_mut(index) {
+            *entry = Entry {
+                endpoint,
+                treatment,
+                was_unaffected,
+            };
+        }
+    }
+
+    /// The first stands for every endpoint that has none of its own.
+    fn entry(&self, endpoint: u32) -> &Entry {
+        let [others, known @ ..] = &self.0;
+        known
+            .iter()
+            .find(|it| it.endpoint == endpoint)
+            .unwrap_or(others)
+    }
+}
