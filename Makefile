@@ -78,7 +78,7 @@ sweep:
 
 # `make drills ARGS=--help` and `make cost ARGS=--help` list what can be chosen.
 drills: all
-	@tools/setup envoy
+	@tools/setup envoy drills
 	$(DRILL) run $(ARGS)
 
 cost: dist/calls-filter.wasm

@@ -124,6 +124,9 @@ impl Worker {
         if let Some(pool) = passage.pool.and_then(|index| self.pools.get(index)) {
             passage.label = pool.label(request, secret);
         }
+        passage.trace = passage
+            .pool
+            .and_then(|index| self.trace_key(index, request));
         let endpoint = passage.label.endpoint;
         // Lazy, because naming the caller can cost a host call and only a wait needs it.
         let waiter = || waiter(id, request, endpoint, secret, now);
@@ -214,7 +217,7 @@ impl Worker {
         (index, waiter().caller).hash(&mut hasher);
         let caller = hasher.finish();
         if self.callers.try_add(turn, &self.roster, caller, cap) {
-            passage.counted_as = Some(caller);
+            passage.counted_as.push(caller);
         } else if mode == Mode::Enforce {
             return Err(ShedReason::CallerLimit);
         } else {
@@ -248,10 +251,13 @@ impl Worker {
                 (true, _) => self.observe(turn, passage, "would_queue", NONE),
             }
             ControlFlow::Break(Ok(()))
-        } else if pool.try_enter(turn, class, passage.label) {
+        } else if pool.try_enter(turn, class, passage.label) || self.join_trace(turn, passage) {
             ControlFlow::Break(Ok(()))
         } else {
-            pool.gate.wait(turn, waiter())
+            let pool = self.pools.get_mut(index);
+            pool.map_or(ControlFlow::Break(Ok(())), |pool| {
+                pool.gate.wait(turn, waiter())
+            })
         }
     }
 }
@@ -268,7 +274,8 @@ fn arrive(policy: &Policy, request: &Request, now: Micros) -> Passage {
         features: Vec::new(),
         receipt: Receipt::default(),
         fleet_pass: Pass::default(),
-        counted_as: None,
+        counted_as: Default::default(),
+        trace: None,
         caller_label: policy
             .telemetry
             .access_log

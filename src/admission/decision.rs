@@ -64,6 +64,7 @@ impl Worker {
         };
         let headers = reply::request_edits(&self.policy, &marks);
 
+        self.count_trace(turn, &mut passage);
         let waited = turn.now.saturating_sub(passage.arrived_at);
         let slot = passage
             .pool
@@ -136,7 +137,7 @@ impl Worker {
 
     /// Undoes the charges of a request that never reached the service.
     pub(super) fn give_back(&mut self, turn: &mut Turn, passage: Passage) {
-        if let Some(caller) = passage.counted_as {
+        for &caller in &passage.counted_as {
             self.callers.remove(turn, &self.roster, caller);
         }
         self.limiter.refund(turn, passage.receipt);

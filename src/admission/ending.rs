@@ -90,7 +90,7 @@ impl Worker {
                 {
                     pool.grace.learn(turn.now.saturating_sub(slot.forwarded_at));
                 }
-                self.release(turn, pool, slot, passage.counted_as);
+                self.release(turn, pool, slot, &passage.counted_as);
             }
         } else {
             self.abandon(turn, id, *passage);
@@ -103,13 +103,13 @@ impl Worker {
             && let Stage::Forwarded { slot, .. } = &mut passage.stage
             && let Some((slot, pool)) = slot.take().zip(passage.pool)
         {
-            let caller = passage.counted_as;
-            self.release(turn, pool, slot, caller);
+            let counted_as = std::mem::take(&mut passage.counted_as);
+            self.release(turn, pool, slot, &counted_as);
         }
     }
 
-    fn release(&mut self, turn: &mut Turn, index: u32, slot: Slot, caller: Option<u64>) {
-        if let Some(caller) = caller {
+    fn release(&mut self, turn: &mut Turn, index: u32, slot: Slot, counted_as: &[u64]) {
+        for &caller in counted_as {
             self.callers.remove(turn, &self.roster, caller);
         }
         if let Some(pool) = self.pools.get_mut(index) {

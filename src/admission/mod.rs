@@ -12,6 +12,7 @@ mod pools;
 mod rates;
 mod response;
 mod tick;
+mod traces;
 
 pub use decision::{Action, Decision};
 pub use response::ResponseHead;

@@ -1,5 +1,7 @@
 //! What a worker keeps of a request between callbacks.
 
+use smallvec::SmallVec;
+
 use crate::control::{Ending, Label, Stamp};
 use crate::degrade::Marks;
 use crate::fleet::quota::Pass;
@@ -20,8 +22,10 @@ pub struct Passage {
     pub features: Vec<usize>,
     pub receipt: Receipt,
     pub fleet_pass: Pass,
-    /// Its entry in the `per_caller` counts.
-    pub counted_as: Option<u64>,
+    /// Its entries in the counts of callers and traces.
+    pub counted_as: SmallVec<[u64; 2]>,
+    /// The key of its trace, until that is among them.
+    pub trace: Option<u64>,
     /// For the access log, if the policy asks for one.
     pub caller_label: Option<String>,
     /// Also for the access log: the first outcome that `observe` spared it, with the rule.

@@ -6,7 +6,7 @@ use super::passage::Slot;
 use super::response::StatusSampler;
 use crate::control::{
     Controller, Grace, Guidance, Health, Label, Meter, Moment, Occupancy, Parameters, Setting,
-    Stamp, Treatment,
+    Stamp,
 };
 use crate::degrade::{self, PoolView, Readings};
 use crate::gate::{Gate, PerClass, Terms};
@@ -93,12 +93,13 @@ impl Pool {
         let caller = || (request.caller().id(secret) as u16).max(1);
         Label {
             endpoint: request.endpoint(secret),
-            caller: if self.guidance.needs_callers {
-                caller()
-            } else {
-                0
-            },
+            caller: if self.is_strained() { caller() } else { 0 },
         }
+    }
+
+    /// Whether the automatic limit has noticed anything, which then costs more for each request.
+    pub fn is_strained(&self) -> bool {
+        self.guidance.is_strained
     }
 
     /// Takes a slot if one is free, or if the limit is not meant for this request.
@@ -106,7 +107,7 @@ impl Pool {
         let treatment = self.guidance.treatments.of(label.endpoint);
         let is_behind = self.gate.sight().is_behind(class);
         if treatment.passes(0, is_behind) {
-            self.gate.try_pass(turn, treatment != Treatment::Exempt)
+            self.gate.try_pass(turn, treatment.is_counted())
         } else {
             self.gate.try_enter(turn, class)
         }
@@ -120,10 +121,10 @@ impl Pool {
         has_body: bool,
         waited: Micros,
     ) -> Stamp {
-        let is_exempt = self.guidance.treatments.of(label.endpoint) == Treatment::Exempt;
+        let is_uncounted = !self.guidance.treatments.of(label.endpoint).is_counted();
         let mut stamp = self
             .meter()
-            .forward(turn.rng.u32(..), label, is_exempt, waited);
+            .forward(turn.rng.u32(..), label, is_uncounted, waited);
         if !has_body {
             self.meter.start(&mut stamp, turn.now);
         }
@@ -323,6 +324,7 @@ impl Pool {
             queue_size: size.unwrap_or(setting.queue_size),
             queue_bytes: queue.max_bytes,
             queue_timeout: timeout.unwrap_or(setting.queue_timeout),
+            critical_timeout: timeout.unwrap_or(setting.critical_timeout),
             standing_after: match queue.order {
                 Order::Adaptive => setting.standing_after,
                 Order::Fifo => Micros::MAX,

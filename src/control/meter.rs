@@ -42,7 +42,7 @@ pub(super) struct Start {
     /// Random, so that it tells the request from others, and its bits can pick a sample.
     pub ticket: u32,
     pub label: Label,
-    pub is_exempt: bool,
+    pub is_uncounted: bool,
 }
 
 /// Travels with a request from [`Meter::forward`] to [`Meter::finish`].
@@ -83,7 +83,7 @@ pub struct Report {
     pub(super) arrived: u32,
     /// Requests that went on to the service, and those of them that do not count in the limit.
     pub(super) forwarded: u32,
-    pub(super) exempt: u32,
+    pub(super) uncounted: u32,
     pub(super) shed: u32,
     pub(super) starts: Vec<Start>,
     pub(super) samples: Vec<Sample>,
@@ -103,7 +103,7 @@ impl Report {
 pub struct Meter {
     report: Report,
     generations: Generations,
-    exempt_in_flight: u32,
+    uncounted_in_flight: u32,
 }
 
 impl Meter {
@@ -120,20 +120,26 @@ impl Meter {
     }
 
     /// The request goes on to the service. Its clock runs from [`Self::start`].
-    pub fn forward(&mut self, ticket: u32, label: Label, is_exempt: bool, waited: Micros) -> Stamp {
+    pub fn forward(
+        &mut self,
+        ticket: u32,
+        label: Label,
+        is_uncounted: bool,
+        waited: Micros,
+    ) -> Stamp {
         self.report.forwarded = self.report.forwarded.saturating_add(1);
-        self.report.exempt = self.report.exempt.saturating_add(is_exempt.into());
-        self.exempt_in_flight += u32::from(is_exempt);
+        self.report.uncounted = self.report.uncounted.saturating_add(is_uncounted.into());
+        self.uncounted_in_flight += u32::from(is_uncounted);
         Stamp {
             start: Start {
                 at: 0,
                 ticket,
                 label,
-                is_exempt,
+                is_uncounted,
             },
             has_started: false,
             waited,
-            generation: if is_exempt {
+            generation: if is_uncounted {
                 0
             } else {
                 self.generations.start()
@@ -158,8 +164,10 @@ impl Meter {
         ending: Ending,
     ) {
         let Stamp { start, waited, .. } = stamp;
-        self.exempt_in_flight = self.exempt_in_flight.saturating_sub(start.is_exempt.into());
-        let is_long_running = !start.is_exempt
+        self.uncounted_in_flight = self
+            .uncounted_in_flight
+            .saturating_sub(start.is_uncounted.into());
+        let is_long_running = !start.is_uncounted
             && self
                 .generations
                 .end(stamp.generation, ending == Ending::Served);
@@ -177,7 +185,7 @@ impl Meter {
 
     /// Requests in flight that do not count in the limit.
     pub fn uncounted(&self) -> u32 {
-        self.exempt_in_flight + self.generations.long_running()
+        self.uncounted_in_flight + self.generations.long_running()
     }
 
     pub fn age(&mut self, now: Micros, long_running_after: Micros) {

@@ -64,6 +64,7 @@ pub struct Setting {
     pub may_refuse: bool,
     pub queue_size: u32,
     pub queue_timeout: Micros,
+    pub critical_timeout: Micros,
     /// A queue that has not been empty for this long is served newest first.
     pub standing_after: Micros,
     /// The limit is the service's capacity, and more arrives than it can do.
@@ -74,8 +75,8 @@ pub struct Setting {
 #[derive(Clone, Copy, Debug)]
 pub struct Guidance {
     pub treatments: Treatments,
-    /// Whether a request's [`Label`] must name its caller.
-    pub needs_callers: bool,
+    /// Whether the pool is not calm, so that callers and traces matter.
+    pub is_strained: bool,
     pub long_running_after: Micros,
     /// How long a worker with nothing to report may leave the controller alone.
     pub report_interval: Micros,
@@ -85,7 +86,7 @@ impl Default for Guidance {
     fn default() -> Self {
         Self {
             treatments: Treatments::default(),
-            needs_callers: false,
+            is_strained: false,
             long_running_after: Micros::MAX,
             report_interval: 0,
         }
@@ -104,7 +105,7 @@ pub struct Controller {
     proxy_delay: Micros,
     /// The limit of the last step.
     limit: u32,
-    /// Since the last step: requests that came, that went on to the service and that were shed.
+    /// Since the last step: requests that came, that went on to the service, and that were shed or left.
     /// Exempt ones are left out.
     arrived: u32,
     forwarded: u32,
@@ -123,6 +124,8 @@ struct Tick<'a> {
     elapsed: Micros,
     arrived: u32,
     forwarded: u32,
+    /// Whether any request was refused or left the queue.
+    has_lost: bool,
     /// Those that count in the limit.
     in_flight: u32,
     waiting: u32,
@@ -163,26 +166,32 @@ impl Controller {
         controller
     }
 
-    /// A calm pool has a seventh of the bytes.
+    /// A calm pool has under a quarter of the bytes.
     pub fn as_bytes(&self) -> &[u8] {
         let used = size_of::<Self>() - self.auto.unused_bytes();
         bytemuck::bytes_of(self).get(..used).unwrap_or_default()
     }
 
     pub fn absorb(&mut self, pool: &Pool, parameters: &Parameters, report: &Report) {
-        let counted = |count: u32| count.saturating_sub(report.exempt);
+        let counted = |count: u32| count.saturating_sub(report.uncounted);
         self.arrived = self.arrived.saturating_add(counted(report.arrived));
         self.forwarded = self.forwarded.saturating_add(counted(report.forwarded));
-        self.shed = self.shed.saturating_add(report.shed);
+        self.shed = self
+            .shed
+            .saturating_add(report.shed)
+            .saturating_add(report.leavers.len() as u32);
         self.proxy_delay = report.proxy_delay;
         self.recent.absorb(report);
         if matches!(pool.limit, Limit::Auto { .. }) {
             self.auto.absorb(parameters, report);
         }
+        if report.shed > 0 {
+            self.backlog.note_shed(report.at);
+        }
         for &waited in &report.leavers {
             self.backlog.note_leaver(waited);
         }
-        for sample in report.telling_samples().filter(|it| !it.start.is_exempt) {
+        for sample in report.telling_samples().filter(|it| !it.start.is_uncounted) {
             self.backlog.absorb(sample);
             self.aimd.absorb(sample);
         }
@@ -202,11 +211,11 @@ impl Controller {
                 let limit = self.auto.step(Bounds { min, max }, &tick);
                 let is_at_max = limit.max(moment.occupancy.in_flight) >= max;
                 let reason = self.auto.reason();
-                let is_policy_s = is_at_max && !reason.state().is_proven();
+                let is_capped = is_at_max && !reason.state().is_proven();
                 (
                     limit,
                     max,
-                    if is_policy_s {
+                    if is_capped {
                         Reason::SetByPolicy
                     } else {
                         reason
@@ -270,6 +279,7 @@ impl Controller {
             elapsed,
             arrived: std::mem::take(&mut self.arrived),
             forwarded: std::mem::take(&mut self.forwarded),
+            has_lost: has_shed,
             in_flight,
             waiting: occupancy.waiting,
             longest_wait: occupancy.longest_wait,

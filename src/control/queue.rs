@@ -43,6 +43,8 @@ pub(super) struct Backlog {
     slowest: Micros,
     /// For how long the limit has been binding without a break.
     stood: Micros,
+    /// When a request was last refused.
+    shed_at: Micros,
     patience: Patience,
     growth: Growth,
 }
@@ -72,6 +74,10 @@ impl Backlog {
         }
     }
 
+    pub fn note_shed(&mut self, at: Micros) {
+        self.shed_at = self.shed_at.max(at);
+    }
+
     pub fn note_leaver(&mut self, waited: Micros) {
         self.patience.note_leaver(waited);
     }
@@ -82,9 +88,14 @@ impl Backlog {
             u64::from(tick.is_binding) * self.stood.saturating_add(tick.elapsed.min(SECOND));
         let (burst, longest) = (self.paces(10, SECOND), self.paces(25, 5 * SECOND));
         self.growth.step(tick, burst);
+        // A policy's own short queue refuses requests before any has waited for long.
+        let is_shedding = tick.now.saturating_sub(self.shed_at) < burst;
         let is_hopeless = match self.patience.is_exhausted() {
             true => self.growth.windows > 0,
-            false => self.growth.windows >= GROWING_WINDOWS && tick.longest_wait >= longest,
+            false => {
+                self.growth.windows >= GROWING_WINDOWS
+                    && (is_shedding || tick.longest_wait >= longest)
+            }
         };
         let was_swamped = self.growth.is_swamped != 0 && self.growth.windows > 0;
         let is_swamped = reason.state().is_proven() && (is_hopeless || was_swamped);
@@ -119,6 +130,8 @@ impl Backlog {
             may_refuse,
             queue_size: queue.size,
             queue_timeout: queue.timeout,
+            // A pause or a few slow requests ahead of it must not cost a critical request its turn.
+            critical_timeout: queue.timeout.max(self.patient(limit).timeout),
             standing_after: queue.standing_after,
             overloaded,
         }

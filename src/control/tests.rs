@@ -1,14 +1,23 @@
 //! What the controllers do under load is tested in the simulator.
 
 use super::*;
+use crate::policy::Policy;
 use crate::time::{MILLISECOND, SECOND};
 
 const START: Micros = 1_000 * SECOND;
 
 fn serve(meter: &mut Meter, latency: Micros, ending: Ending) {
     meter.arrive();
-    let stamp = meter.start(START - latency, 0);
+    let mut stamp = meter.forward(latency as u32, Label::default(), false, 0);
+    meter.start(&mut stamp, START - latency);
     meter.finish(stamp, START, Some(START), ending);
+}
+
+fn pool(limit: Limit) -> Pool {
+    Pool {
+        limit,
+        ..Policy::from_plugin_config(b"{}").unwrap().default_pool
+    }
 }
 
 #[test]
@@ -27,7 +36,11 @@ fn health_gives_percentiles_and_ratios_then_fades() {
         meter.shed();
     }
     let mut controller = Controller::zeroed();
-    controller.absorb(&meter.report(START));
+    controller.absorb(
+        &pool(Limit::None),
+        &Parameters::default(),
+        &meter.report(START, 0),
+    );
 
     let health = controller.health(START + SECOND);
     assert_eq!((health.shed_ratio, health.error_ratio), (0.25, 0.1));
@@ -59,7 +72,13 @@ fn whatever_the_shared_record_holds_the_limit_keeps_its_bounds() {
         latency_target: SECOND,
     };
     let mut rng = fastrand::Rng::with_seed(0);
-    for limit in [Limit::Auto { min, max }, aimd].iter().cycle().take(2_000) {
+    let p = Parameters::default();
+    for pool in [Limit::Auto { min, max }, aimd]
+        .map(pool)
+        .iter()
+        .cycle()
+        .take(2_000)
+    {
         let mut controller = Controller::zeroed();
         // Mostly plausible values, so that every phase is reached.
         for word in bytemuck::cast_slice_mut::<_, u64>(std::slice::from_mut(&mut controller)) {
@@ -70,12 +89,20 @@ fn whatever_the_shared_record_holds_the_limit_keeps_its_bounds() {
         for step in 0..5 {
             let mut meter = Meter::default();
             serve(&mut meter, rng.u64(..SECOND), Ending::Served);
-            controller.absorb(&meter.report(START));
+            controller.absorb(pool, &p, &meter.report(START, 0));
             let occupancy = Occupancy {
                 in_flight: rng.u32(..),
+                uncounted: rng.u32(..2),
                 waiting: rng.u32(..2),
+                longest_wait: rng.u64(..),
             };
-            let setting = controller.step(limit, START + step * SECOND, rng.u64(..), occupancy);
+            let moment = Moment {
+                now: START + step * SECOND,
+                wall: rng.u64(..),
+                occupancy,
+            };
+            let setting = controller.step(pool, &p, moment);
+            controller.guidance(pool, &p);
             assert!((min..=max).contains(&setting.limit), "{setting:?}");
             assert!(
                 setting.queue_size > 0 && setting.queue_timeout > 0,
@@ -86,47 +113,13 @@ fn whatever_the_shared_record_holds_the_limit_keeps_its_bounds() {
 }
 
 #[test]
-fn the_limit_moves_on_after_a_round_whose_requests_told_nothing() {
-    let auto = Limit::Auto { min: 1, max: 1_000 };
-    let (mut controller, mut now, mut limit) = (Controller::zeroed(), START, 0);
-    // Every slot is filled and then freed, while more requests wait.
-    let mut turn_over = |latency: Micros, ending: Ending| {
-        let mut meter = Meter::default();
-        let stamps: Vec<_> = (0..limit.clamp(1, 50))
-            .map(|_| meter.start(now, 0))
-            .collect();
-        (0..100).for_each(|_| meter.arrive());
-        let occupancy = Occupancy {
-            in_flight: stamps.len() as u32,
-            waiting: 100,
-        };
-        controller.absorb(&meter.report(now));
-        controller.step(&auto, now + 1, now + 1, occupancy);
-        now += latency;
-        for stamp in stamps {
-            meter.finish(stamp, now, Some(now), ending);
-        }
-        controller.absorb(&meter.report(now));
-        limit = controller.step(&auto, now, now, occupancy).limit;
-        // The record is all that a controller keeps.
-        controller = Controller::from_bytes(controller.as_bytes());
-        limit
-    };
-    let mut last_of =
-        |turns: usize, latency, ending| (0..turns).map(|_| turn_over(latency, ending)).last();
-    assert!(last_of(10, SECOND, Ending::TimedOut) < Some(10));
-    last_of(30, 10 * MILLISECOND, Ending::Failed);
-    assert!(last_of(100, 100 * MILLISECOND, Ending::Served) >= Some(50));
-}
-
-#[test]
 fn a_pool_in_which_nothing_waits_keeps_a_small_record() {
-    let mut controller = Controller::zeroed();
-    controller.step(
-        &Limit::Auto { min: 1, max: 9 },
-        START,
-        START,
-        Occupancy::default(),
-    );
-    assert!(controller.as_bytes().len() < size_of::<Controller>() / 7);
+    let (mut controller, auto) = (Controller::zeroed(), pool(Limit::Auto { min: 1, max: 9 }));
+    let moment = Moment {
+        now: START,
+        wall: START,
+        occupancy: Occupancy::default(),
+    };
+    controller.step(&auto, &Parameters::default(), moment);
+    assert!(controller.as_bytes().len() < size_of::<Controller>() / 4);
 }

@@ -18,6 +18,10 @@ pub enum Treatment {
 }
 
 impl Treatment {
+    pub fn is_counted(self) -> bool {
+        matches!(self, Self::Limited | Self::Held(_))
+    }
+
     /// Whether a request that has waited so long goes past the limit. It `is_behind` while a more
     /// important one waits.
     pub fn passes(self, waited: Micros, is_behind: bool) -> bool {

@@ -26,6 +26,13 @@ pub struct PoolView<'a> {
     pub is_unaffected: bool,
 }
 
+impl PoolView<'_> {
+    /// Whether it is `overloaded` only once its service is proven full, and a burst is ruled out.
+    pub(super) fn is_tested(&self) -> bool {
+        matches!(self.policy.limit, Limit::Auto { .. })
+    }
+}
+
 impl Readings {
     /// `None` for an outside signal, which is not a pool's.
     pub(super) fn value(&self, signal: &Signal) -> Option<f64> {
@@ -89,13 +96,17 @@ impl Pressure {
         let reserve = pool.policy.reserve.of(load.limit);
         let slots = load.limit.saturating_sub(reserve).max(1);
         let full = slots - slots / 20;
+        // A short timeout keeps the queue shallow in any overload.
+        let is_full = load.in_flight >= full || pool.is_tested();
+        let shedding = is_full && load.health.shed_ratio >= HEAVY_SHEDDING;
         let (high, low) = if load.queue_size == 0 {
-            (load.in_flight >= full, load.in_flight <= slots - slots / 10)
+            (
+                load.in_flight >= full || shedding,
+                load.in_flight <= slots - slots / 10,
+            )
         } else {
             // Chance alone queues about the square root of the limit at a healthy service.
             let deep = (slots / 4 + 2 * slots.isqrt()).min(load.queue_size - load.queue_size / 4);
-            // A short timeout keeps the queue shallow in any overload.
-            let shedding = load.in_flight >= full && load.health.shed_ratio >= HEAVY_SHEDDING;
             (
                 load.queue_depth >= deep || shedding,
                 load.queue_depth <= deep / 2,

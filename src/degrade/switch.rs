@@ -45,7 +45,9 @@ pub(super) struct Switch<'a> {
 }
 
 /// The shortest hold of the default brownout.
-const DEFAULT_HOLD: Micros = 5 * SECOND;
+const DEFAULT_HOLD: Micros = 3 * SECOND;
+/// Pressure that turns it on where the pool has already ruled out a burst.
+const TESTED_BURST: Micros = SECOND;
 
 impl<'a> Switch<'a> {
     pub fn of_feature(feature: &'a Feature) -> Option<Self> {
@@ -127,7 +129,11 @@ impl<'a> Switch<'a> {
             pressure: Pressure::relative_to_limit(pool),
             signal,
             value: Some(value.into()),
-            burst: Some(load.burst_length()),
+            burst: Some(if pool.is_tested() {
+                TESTED_BURST
+            } else {
+                load.burst_length()
+            }),
             hold: load.burst_length().max(DEFAULT_HOLD),
         }
     }
@@ -147,7 +153,7 @@ impl<'a> Switch<'a> {
     pub fn max_doublings(&self) -> u8 {
         match (self.kind, self.when) {
             (Kind::Feature, _) => 4,
-            (_, None) => 2,
+            (_, None) => 1,
             (_, Some(_)) => 0,
         }
     }

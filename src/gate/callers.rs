@@ -1,4 +1,4 @@
-//! The `per_caller` cap: how many requests each caller has in a pool, waiting or in flight.
+//! How many requests each caller has in a pool, for the `per_caller` cap. Traces are counted alike.
 
 use bytemuck::{Pod, Zeroable};
 use hashbrown::{HashMap, HashSet};
@@ -48,6 +48,15 @@ impl CallerCounts {
         added
     }
 
+    /// Whether the proxy has any request under this key.
+    pub fn contains(&self, turn: &Turn, key: u64) -> bool {
+        let is_elsewhere = || {
+            let shard = Table::<(), Row>::read(turn.store, &self.shard(key));
+            shard.rows.iter().any(|row| row.caller == key)
+        };
+        self.mine.contains_key(&key) || is_elsewhere()
+    }
+
     pub fn remove(&mut self, turn: &Turn, roster: &Roster, caller: u64) {
         if let Some(count @ 2..) = self.mine.remove(&caller) {
             self.mine.insert(caller, count - 1);
@@ -68,6 +77,10 @@ impl CallerCounts {
         }
     }
 
+    fn shard(&self, caller: u64) -> String {
+        self.namespace.key("callers.1", caller % SHARDS)
+    }
+
     /// Sets this worker's count to `count(the other workers' sum)`.
     fn write(
         &self,
@@ -76,7 +89,7 @@ impl CallerCounts {
         caller: u64,
         count: impl Fn(u64) -> u32,
     ) -> Result<u32, Contended> {
-        let key = self.namespace.key("callers.1", caller % SHARDS);
+        let key = self.shard(caller);
         let member = roster.me().id;
         let written = Table::<(), Row>::update(turn.store, &key, |Table { rows, .. }| {
             rows.retain(|row| {

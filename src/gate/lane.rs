@@ -77,6 +77,7 @@ pub struct Lane {
     resting: BTreeSet<Rank>,
     /// The last waiter of each flow, by the flow's length.
     by_weight: BTreeSet<(u32, Rank)>,
+    pub arrivals: Places,
     with_body: Places,
     pub waiting: u32,
     pub bytes: u64,
@@ -85,6 +86,7 @@ pub struct Lane {
 impl Lane {
     pub fn push(&mut self, place: Place, waiter: &Waiter) {
         self.edit_flow(waiter.caller, |flow| flow.places(waiter).push(place));
+        self.arrivals.push(place);
         self.waiting += 1;
         self.bytes += u64::from(waiter.bytes);
         if waiter.bytes > 0 {
@@ -94,6 +96,7 @@ impl Lane {
 
     pub fn remove(&mut self, place: Place, waiter: &Waiter) {
         self.edit_flow(waiter.caller, |flow| flow.places(waiter).remove(place));
+        self.arrivals.remove(place);
         self.waiting -= 1;
         self.bytes -= u64::from(waiter.bytes);
         self.with_body.remove(place);

@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 use super::Waiter;
 use super::lane::Lane;
 use super::per_class::PerClass;
-use super::places::{Place, Places};
+use super::places::Place;
 use super::record::{End, Head, Summary};
 use crate::policy::Class;
 use crate::time::Micros;
@@ -18,7 +18,6 @@ use crate::time::Micros;
 pub struct Line {
     last_place: Place,
     waiters: HashMap<Place, Waiter>,
-    arrivals: Places,
     deadlines: BTreeSet<(Micros, Place)>,
     lanes: PerClass<Lane>,
 }
@@ -31,7 +30,6 @@ impl Line {
     pub fn push(&mut self, waiter: Waiter) -> Place {
         self.last_place += 1;
         let place = self.last_place;
-        self.arrivals.push(place);
         self.deadlines
             .extend(waiter.deadline.map(|deadline| (deadline, place)));
         self.lanes[waiter.class].push(place, &waiter);
@@ -41,7 +39,6 @@ impl Line {
 
     pub fn remove(&mut self, place: Place) -> Option<Waiter> {
         let waiter = self.waiters.remove(&place)?;
-        self.arrivals.remove(place);
         if let Some(deadline) = waiter.deadline {
             self.deadlines.remove(&(deadline, place));
         }
@@ -49,14 +46,14 @@ impl Line {
         Some(waiter)
     }
 
-    pub fn oldest(&self) -> Option<(Place, &Waiter)> {
-        self.with_waiter(self.arrivals.oldest()?)
+    pub fn oldest(&self, class: Class) -> Option<(Place, &Waiter)> {
+        self.with_waiter(self.lanes[class].arrivals.oldest()?)
     }
 
-    pub fn oldest_first(&self) -> impl Iterator<Item = (Place, &Waiter)> {
-        self.arrivals
-            .iter()
-            .filter_map(|place| self.with_waiter(place))
+    /// By class, and oldest first within each.
+    pub fn all(&self) -> impl Iterator<Item = (Place, &Waiter)> {
+        let places = self.lanes.0.iter().flat_map(|lane| lane.arrivals.iter());
+        places.filter_map(|place| self.with_waiter(place))
     }
 
     pub fn past_deadline(&self, now: Micros) -> Option<Place> {
@@ -79,10 +76,13 @@ impl Line {
     /// Describes the line to the other workers. It changes no waiter, so a lost race may repeat it.
     pub fn summarise(&mut self, head: &Head, now: Micros) -> Summary {
         let mut summary = Summary::zeroed();
-        let Some((_, oldest)) = self.oldest() else {
+        let oldest = Class::ALL
+            .into_iter()
+            .filter_map(|class| self.oldest(class));
+        let Some(oldest) = oldest.map(|(_, waiter)| waiter.since).min() else {
             return summary;
         };
-        summary.oldest = oldest.since;
+        summary.oldest = oldest;
         for class in Class::ALL {
             let lane = &mut self.lanes[class];
             lane.follow(&head.rounds[class], head.direction(class, now));

@@ -139,10 +139,7 @@ impl Gate {
 
     /// Lets the waiters that are due go past the limit, for as long as the maximum allows.
     pub fn let_through(&mut self, turn: &mut Turn, is_due: impl Fn(&Waiter) -> bool) {
-        let due = self
-            .line
-            .oldest_first()
-            .filter(|(_, waiter)| is_due(waiter));
+        let due = self.line.all().filter(|(_, waiter)| is_due(waiter));
         let due: Vec<Place> = due.map(|(place, _)| place).collect();
         if !due.is_empty() {
             due.into_iter().all(|place| self.pass(turn, place));
@@ -314,11 +311,13 @@ impl Gate {
         }
         let terms = self.offer.unwrap_or(self.sight.terms);
         // With no queue a wait is only for spare slots to come back, which ends by itself.
-        while let Some((place, waiter)) = self.line.oldest()
-            && terms.queue_size > 0
-            && now.saturating_sub(waiter.since) > terms.queue_timeout
-        {
-            self.conclude(place, Err(ShedReason::QueueTimeout));
+        for class in Class::ALL {
+            while let Some((place, waiter)) = self.line.oldest(class)
+                && terms.queue_size > 0
+                && now.saturating_sub(waiter.since) > terms.timeout_for(class)
+            {
+                self.conclude(place, Err(ShedReason::QueueTimeout));
+            }
         }
     }
 

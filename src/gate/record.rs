@@ -33,6 +33,7 @@ pub struct Terms {
     pub queue_size: u32,
     pub queue_bytes: u64,
     pub queue_timeout: Micros,
+    pub critical_timeout: Micros,
     /// A class that has had waiters for this long is served newest first.
     pub standing_after: Micros,
     /// 1 if the limit is the service's capacity, rather than a step on the way to it.
@@ -47,6 +48,13 @@ impl Terms {
         match class {
             Class::Critical => self.limit,
             _ => self.ordinary_limit,
+        }
+    }
+
+    pub fn timeout_for(&self, class: Class) -> Micros {
+        match class {
+            Class::Critical => self.critical_timeout,
+            _ => self.queue_timeout,
         }
     }
 

@@ -24,6 +24,7 @@ fn terms(limit: u32, queue_size: u32) -> Terms {
         queue_size,
         queue_bytes: 1_000,
         queue_timeout: 60 * SECOND,
+        critical_timeout: 60 * SECOND,
         standing_after: Micros::MAX,
         ..Terms::default()
     }
@@ -153,7 +154,6 @@ impl Proxy {
 fn spare_slots_on_other_workers_refuse_nobody() {
     let mut proxy = Proxy::new(Terms {
         ordinary_limit: 160,
-        exact_by: 160,
         ..terms(200, 0)
     });
     proxy.arrive_in_turn((0..4).map(request));
@@ -182,7 +182,7 @@ fn every_worker_sees_the_true_count_one_request_before_it_must_be_exact() {
         for seed in 0..20 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let mut proxy = Proxy::new(Terms {
-                exact_by,
+                watched_from: exact_by,
                 ..terms(100, 0)
             });
             (1..exact_by).for_each(|id| proxy.arrive(rng.usize(..4), request(id)));

@@ -83,6 +83,16 @@ impl<'a> Request<'a> {
         })
     }
 
+    /// From W3C's header, or from either form of B3's.
+    pub fn trace_id(&self) -> Option<&'a [u8]> {
+        let field = |name, index| self.header(name)?.split(|&byte| byte == b'-').nth(index);
+        let id = field("traceparent", 1)
+            .or_else(|| field("x-b3-traceid", 0))
+            .or_else(|| field("b3", 0));
+        // `b3: 0` only declines sampling.
+        id.filter(|id| id.len() >= 16)
+    }
+
     /// 0 if it is not declared.
     pub fn content_length(&self) -> u64 {
         self.number("content-length").unwrap_or(0)

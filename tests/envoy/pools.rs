@@ -41,15 +41,23 @@ async fn an_empty_policy_sheds_for_a_hung_upstream_and_not_for_its_neighbour() {
         assert_eq!(quick.clone().await.status, 200);
     }
 
+    // Only requests that are lost show a hang from a pause, so these time out.
+    let lost = quick
+        .clone()
+        .hold()
+        .header("x-envoy-upstream-rq-timeout-ms", "200");
     let mut backlog = Batch::default();
     eventually("the hung upstream's requests to be shed", async || {
-        backlog.0.extend(quick.clone().hold().times(5).0);
+        backlog.0.extend(lost.clone().times(5).0);
         let neighbour = envoy.get("/").await;
         assert_eq!(
             (neighbour.status, neighbour.header("x-brownout")),
             (200, None)
         );
-        backlog.answered() >= 20
+        envoy.stats().await.sum(
+            "spillway_requests_total",
+            &[("pool", "hung"), ("outcome", "shed")],
+        ) >= 20
     })
     .await;
 }

@@ -8,3 +8,4 @@ mod gate;
 mod queue;
 mod quota;
 mod support;
+mod world;

@@ -44,8 +44,8 @@ pub fn burst(at: Seconds, burst: u32) -> Load {
     Load {
         rates: vec![Rate {
             at,
-            per_second: 0.0,
             burst,
+            ..Rate::default()
         }],
         ..Load::default()
     }

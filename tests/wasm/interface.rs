@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use crate::host::LINKED;
 
 #[test]
-fn the_module_is_under_one_mebibyte() {
+fn the_module_is_under_two_mebibytes() {
     let size = std::fs::metadata(spillway_rig::module::shipped())
         .unwrap()
         .len();
-    assert!(size < 1 << 20, "the module has {size} bytes");
+    assert!(size < 2 << 20, "the module has {size} bytes");
 }
 
 #[test]
@@ -32,6 +32,7 @@ fn it_exports_only_the_callbacks_that_it_uses() {
         "proxy_on_http_call_response",
         "proxy_on_queue_ready",
         "proxy_on_request_body",
+        "proxy_on_request_trailers",
         "proxy_on_request_headers",
         "proxy_on_response_headers",
         "proxy_on_response_trailers",

@@ -12,6 +12,8 @@ mod detect;
 mod parameters;
 mod sample;
 mod size;
+#[cfg(test)]
+mod tests;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -22,7 +24,7 @@ use super::reason::StoredReason;
 use super::{Bounds, Ending, Guidance, Reason, Report, State, Tick, Treatment, Treatments};
 use crate::time::{Micros, SECOND, as_seconds};
 use detect::{Drain, Expiry, Outcome, Scope, Test};
-use sample::{EndpointSet, Reading, Samples};
+use sample::{Endpoint, EndpointSet, Reading, Samples};
 use size::Sizing;
 
 /// A pool that was not stepped for this long was idle, so its overload is over.
@@ -51,17 +53,25 @@ impl Auto {
         // Findings are by place in the table, so a place that has one keeps its endpoint.
         let judged = match state {
             State::Open => EndpointSet::default(),
-            _ => self.scope.affected.with(self.scope.exempt),
+            _ => self
+                .scope
+                .affected
+                .with(self.scope.exempt)
+                .with(self.scope.set_aside),
         };
-        self.samples
-            .absorb(p, report, EndpointSet::ALL.without(judged));
+        self.samples.absorb(
+            p,
+            report,
+            EndpointSet::ALL.without(judged),
+            judged.without(self.scope.affected),
+        );
         if state == State::Testing {
             self.test.absorb(report);
         }
         if report
             .samples
             .iter()
-            .any(|it| !it.start.is_exempt && it.ending != Ending::Ignored)
+            .any(|it| !it.start.is_uncounted && it.ending != Ending::Ignored)
         {
             self.heard_at = self.heard_at.max(report.at);
         }
@@ -79,20 +89,30 @@ impl Auto {
         let state = self.reason().state();
         self.samples
             .step(tick, state == State::Open && is_explained);
-        if let Some(drain) =
-            Drain::after_collapse(&mut self.samples, &mut self.scope, self.limit, tick)
-        {
+        if let Some(drain) = Drain::after_collapse(
+            &mut self.samples,
+            &mut self.scope,
+            (state, self.limit),
+            tick,
+        ) {
             self.drain = drain;
             self.reason = Reason::Collapsed.into();
-        } else if state.is_proven() && self.scope.spread(p, &self.samples.endpoints) {
+        } else if state.is_proven() && self.scope.is_outdated(p, &self.samples.endpoints) {
+            let set_aside = if state == State::Draining {
+                self.scope.affected
+            } else {
+                self.scope.set_aside
+            };
             self.start_test(
                 Reason::LimitReached,
-                self.limit.max(self.samples.baseline.headroom(p)),
+                self.samples.baseline.headroom(p),
                 tick,
             );
+            self.scope.set_aside = set_aside;
         } else {
             match state {
                 State::Open => self.watch(bounds, tick),
+
                 State::Testing if is_explained => self.open(Reason::Calm),
                 State::Testing => self.continue_test(tick),
                 State::Full => self.continue_sizing(tick),
@@ -116,24 +136,34 @@ impl Auto {
         let (state, baseline) = (self.reason().state(), &self.samples.baseline);
         let mut treatments = Treatments::default();
         for (index, endpoint) in self.samples.endpoints.iter() {
-            let is_exempt = self.scope.exempt.contains(index);
+            let is_exempt = self.scope.exempt.with(self.scope.set_aside).contains(index);
             let treatment = match state {
                 _ if is_exempt && state != State::Open => Treatment::Exempt,
                 State::Full | State::Draining if self.scope.affected.contains(index) => {
                     Treatment::Limited
                 }
                 State::Full | State::Draining => Treatment::Unproven,
+                State::Testing
+                    if !self.scope.affected.is_empty() && !self.scope.affected.contains(index) =>
+                {
+                    Treatment::Exempt
+                }
                 _ if !baseline.is_known(p) => {
                     Treatment::Held((p.cold_wait * SECOND as f64) as Micros)
                 }
-                _ => Treatment::Held(self.test.wait(p, endpoint)),
+                _ => Treatment::Held(self.test.wait(p, index, endpoint)),
             };
-            treatments.set(index, endpoint.hash, treatment, is_exempt);
+            treatments.set(
+                index,
+                endpoint.hash,
+                treatment,
+                !self.scope.affected.is_empty() && !self.scope.affected.contains(index),
+            );
         }
         let long_running = p.long_running_latencies * baseline.recent_latency();
         Guidance {
             treatments,
-            needs_callers: self.samples.is_strained(),
+            is_strained: self.samples.is_strained(),
             long_running_after: (long_running * SECOND as f64) as Micros,
             ..Guidance::default()
         }
@@ -174,11 +204,7 @@ impl Auto {
         match self.test.step(&mut self.samples, &mut self.scope, tick) {
             Outcome::Pending if self.test.is_cut() => self.reason = Reason::Slower.into(),
             Outcome::Pending => {}
-            Outcome::Healthy => {
-                self.samples.accept(tick, self.test.has_cut());
-                self.scope = Scope::zeroed();
-                self.open(Reason::HasRoom);
-            }
+            Outcome::Healthy => self.accept(tick),
             Outcome::Full {
                 more,
                 fewer,
@@ -189,38 +215,54 @@ impl Auto {
         }
     }
 
+    fn accept(&mut self, tick: &Tick) {
+        self.samples.accept(tick, self.test.has_cut());
+        self.scope = Scope::zeroed();
+        self.open(Reason::HasRoom);
+    }
+
     fn continue_drain(&mut self, tick: &Tick) {
-        if let Some(reading) = self.drain.step(&mut self.samples, &self.scope, tick) {
+        if self.drain.is_mistaken(&self.samples, &self.scope, tick) {
+            self.open(Reason::Calm);
+        } else if let Some(reading) = self.drain.step(&mut self.samples, &self.scope, tick) {
             self.start_sizing(Reason::Recovering, reading, tick);
+            self.sizing.skip_descent();
         }
     }
 
     fn start_sizing(&mut self, reason: Reason, reading: Reading, tick: &Tick) {
         (self.reason, self.expiry) = (reason.into(), Expiry::zeroed());
-        self.sizing.start(
-            &self.samples,
-            self.scope.counted(),
-            reading,
-            self.limit,
-            tick,
-        );
+        let (p, affected) = (tick.parameters, self.scope.affected);
+        self.sizing
+            .start(p, &self.samples, affected, reading, self.limit);
     }
 
     fn continue_sizing(&mut self, tick: &Tick) {
         let (p, samples) = (tick.parameters, &mut self.samples);
-        let Some(round) = self
-            .sizing
-            .step(&samples.cohort, self.scope.counted(), tick)
-        else {
+        let Some((round, reading)) = self.sizing.step(samples, self.scope.affected, tick) else {
             return;
         };
+        self.scope.widen(p, &samples.endpoints);
         self.scope
             .narrow(p, &samples.endpoints, &samples.cohort, tick.now);
-        match self.expiry.judge(p, &round) {
-            Some(Reason::DemandMet) => self.open(Reason::DemandMet),
-            Some(reason) => self.start_test(reason, p.test_rise * self.limit, tick),
+        match self.expiry.judge(p, &round, &reading) {
+            Some(Reason::DemandMet) => {
+                if tick.is_binding {
+                    self.samples.accept(tick, false);
+                }
+                self.open(Reason::DemandMet);
+            }
+            Some(reason) => {
+                // Their present latency was not a queue, so the new test must not cut for it.
+                let affected = samples.endpoints.among_mut(self.scope.affected);
+                affected.for_each(Endpoint::forget_calm);
+                self.start_test(reason, self.limit, tick);
+            }
             None => {
-                let starts_check = |interval| self.expiry.starts_check(p, interval);
+                if self.expiry.is_checking() {
+                    self.sizing.keep_probing();
+                }
+                let starts_check = |interval| self.expiry.check(p, interval);
                 self.sizing
                     .next_round(&mut samples.cohort, tick, starts_check);
             }

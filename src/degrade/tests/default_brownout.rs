@@ -1,8 +1,8 @@
 use super::*;
 
-/// An empty policy, and a pool whose limit is known to be the service's capacity.
+/// A pool whose limit is known to be the service's capacity.
 fn service(limit: u32, latency: Micros) -> Proxy {
-    let mut proxy = Proxy::new(json!({}));
+    let mut proxy = Proxy::new(json!({"concurrency": {"algorithm": "fixed", "limit": limit}}));
     proxy.a.limit = limit;
     proxy.a.queue_size = (4 * limit).clamp(128, 10_000);
     proxy.a.overloaded = true;

@@ -128,6 +128,7 @@ fn views(policy: &Policy, a: Readings, b: Readings) -> [PoolView<'_>; 2] {
         name,
         policy: &policy.default_pool,
         readings,
+        is_unaffected: false,
     })
 }
 

@@ -15,6 +15,7 @@ use crate::policy::{Brownout, Mode, Pool};
 use crate::request::{Match, Rules, Stance};
 use crate::time::{Micros, SECOND};
 
+const DEFAULT_BROWNOUT_RAMP: Micros = 4 * SECOND;
 const DEFAULT_BROWNOUT_RETRY_AFTER: Micros = 5 * SECOND;
 
 /// What a pool leaves out comes from the top of the policy.
@@ -44,7 +45,7 @@ pub(super) struct WrittenPool {
 pub(super) struct WrittenBrownout {
     /// Default: queue depth relative to the limit, or with no queue the requests in flight.
     when: Option<WrittenTrigger>,
-    /// On the way out, the share of marked requests falls to 0 over this time. Default: 10s.
+    /// On the way out, the share of marked requests falls to 0 over this time. Default: 4s, or 10s with `when`.
     ramp: Option<Span>,
     /// Default: 5s.
     retry_after: Option<Interval>,
@@ -114,12 +115,17 @@ impl WrittenBrownout {
             .or(top.when)
             .map(|when| when.compile(&context.signals));
         let retry_after = self.retry_after.or(top.retry_after);
+        let default_ramp = if when.is_some() {
+            DEFAULT_RAMP
+        } else {
+            DEFAULT_BROWNOUT_RAMP
+        };
         Ok(Brownout {
             when: when.transpose().at("when")?,
             ramp: self
                 .ramp
                 .or(top.ramp)
-                .map_or(DEFAULT_RAMP, |Span(ramp)| ramp),
+                .map_or(default_ramp, |Span(ramp)| ramp),
             retry_after: retry_after.map_or(DEFAULT_BROWNOUT_RETRY_AFTER, |Interval(wait)| wait),
         })
     }

@@ -1,6 +1,7 @@
 mod addresses;
 mod callers;
 mod cost;
+mod endpoints;
 mod fuzz;
 mod headers;
 mod index;

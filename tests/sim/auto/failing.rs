@@ -26,21 +26,17 @@ fn a_hung_service_drives_the_limit_down_and_it_recovers_with_the_service() {
 }
 
 #[test]
-fn a_hang_that_no_client_gives_up_on_drives_the_limit_down_too() {
-    let hang = changing(
-        service(32, 100.0),
-        [Change {
+fn a_hang_that_every_client_outlasts_costs_nothing() {
+    let changes = [
+        Change {
             hung: true,
             ..normal_from(5.0)
-        }],
-    );
-    let outcome = run_unconfigured(&scenario(
-        20.0,
-        hang,
-        [patient(60.0, load(&[(0.0, 100.0)]))],
-    ));
-    let ((before, _), (_, hung)) = (limits(&outcome, 3.0..5.0), limits(&outcome, 18.0..20.0));
-    assert!(hung * 3 < before, "from {before} to {hung}");
+        },
+        normal_from(20.0),
+    ];
+    let loads = [patient(60.0, load(&[(0.0, 100.0)]))];
+    let hang = scenario(40.0, changing(service(32, 100.0), changes), loads);
+    assert_left_alone(&run_unconfigured(&hang));
 }
 
 #[test]

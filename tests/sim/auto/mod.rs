@@ -33,19 +33,12 @@ fn over_seeds<const RUNS: usize>(
     scenario: &Scenario,
     figure: impl Fn(&Outcome) -> f64,
 ) -> [f64; RUNS] {
-    for_seeds(scenario, |seeded| figure(&run_unconfigured(seeded)))
-}
-
-/// The same, for a figure that runs the scenario itself.
-fn for_seeds<const RUNS: usize>(
-    scenario: &Scenario,
-    figure: impl Fn(&Scenario) -> f64,
-) -> [f64; RUNS] {
     let with_seed = |seed| Scenario {
         seed: seed as u64,
         ..scenario.clone()
     };
-    let mut figures = std::array::from_fn(|seed| figure(&with_seed(seed)));
+    let mut figures = std::array::from_fn(|seed| figure(&run_unconfigured(&with_seed(seed))));
+
     figures.sort_by(f64::total_cmp);
     figures
 }

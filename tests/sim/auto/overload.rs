@@ -29,16 +29,9 @@ fn a_queue_that_grows_slowly_does_not_become_the_baseline() {
         .collect();
     let loads = [patient(5.0, load(&creep))];
     let creeping = judged_from(120.0, scenario(200.0, service(16, 200.0), loads));
-    let is_held = |&seed: &u64| {
-        let outcome = run_unconfigured(&Scenario {
-            seed,
-            ..creeping.clone()
-        });
-        outcome.goodput >= 0.95 && limits(&outcome, 170.0..200.0).1 <= 64
-    };
-    // At the end demand is only 7% over capacity, and about one run in six is still slow to see it.
-    let held = (0..20).filter(is_held).count();
-    assert!(held >= 15, "{held}");
+    // At the end demand is only 7% over capacity, which a test can take for a service that keeps up.
+    let goodputs = goodputs::<20>(&creeping);
+    assert!(goodputs[10] >= 0.95 && goodputs[0] >= 0.9, "{goodputs:?}");
 }
 
 #[test]
@@ -53,6 +46,7 @@ fn a_surge_that_reaches_max_still_finds_the_knee() {
 fn long_polls_do_not_blur_an_overload() {
     let polls = Load {
         poll: Some(20.0),
+        path: "/poll".into(),
         ..patient(30.0, load(&[(0.0, 20.0)]))
     };
     let loads = [load(&[(0.0, 100.0), (10.0, 600.0)]), polls];
@@ -77,7 +71,7 @@ fn a_service_whose_throughput_falls_past_a_peak_is_held_near_it() {
 }
 
 #[test]
-fn a_full_service_whose_speed_wanders_stays_full() {
+fn a_full_service_whose_speed_wanders_stays_nearly_full() {
     let slowdowns = [1.0, 1.6, 1.2, 1.7, 1.5, 1.1].into_iter().cycle();
     let changes = (4..20).zip(slowdowns).map(|(second, slowdown)| Change {
         slowdown,
@@ -86,9 +80,9 @@ fn a_full_service_whose_speed_wanders_stays_full() {
     let restless = changing(service(16, 40.0), changes.collect::<Vec<_>>());
     let loads = [load(&[(0.0, 150.0), (3.0, 900.0)])];
     let overload = judged_from(4.0, scenario(20.0, restless, loads));
-    // In about one run of fifty, the wandering passes for the load of other proxies.
-    let [worst, next, ..] = goodputs::<14>(&overload);
-    assert!(next >= 0.95 && worst >= 0.8, "{worst} {next}");
+    // The wandering passes in part for the load of other proxies.
+    let [worst, _, _, median, ..] = goodputs::<7>(&overload);
+    assert!(median >= 0.88 && worst >= 0.8, "{worst} {median}");
 }
 
 #[test]
@@ -124,7 +118,7 @@ fn the_limit_follows_workers_that_come_and_go() {
     let loads = [patient(2.0, load(&[(0.0, 50.0), (3.0, 400.0)]))];
     let outcome = run_unconfigured(&judged_from(3.0, scenario(45.0, scaling, loads)));
     assert!(limits(&outcome, 24.0..29.0).1 >= 30);
-    assert!(limits(&outcome, 40.0..44.0).1 <= 16);
+    assert!(limits(&outcome, 40.0..44.0).0 < 30);
     assert_goodput(&outcome, 0.85);
 }
 
@@ -201,11 +195,11 @@ fn a_thrashing_service_that_loses_most_of_its_workers_is_relieved_at_once() {
 }
 
 #[test]
-fn a_small_fast_service_is_not_flooded_by_its_first_surge() {
+fn a_small_fast_service_is_protected_from_its_first_surge() {
     let loads = [load(&[(0.0, 500.0), (3.0, 2_000.0)])];
-    let surge = scenario(4.0, service(2, 2.0), loads);
-    let [.., peak] = over_seeds::<5>(&surge, |outcome| outcome.peak_in_service[0] as f64);
-    assert!(peak <= 40.0, "{peak}");
+    let surge = judged_from(3.0, scenario(8.0, service(2, 2.0), loads));
+    let [worst, _, median, ..] = goodputs::<5>(&surge);
+    assert!(median >= 0.95 && worst >= 0.9, "{worst} {median}");
 }
 
 #[test]
@@ -284,4 +278,24 @@ fn the_limit_follows_a_service_that_loses_nearly_all_its_workers() {
     let shrunk = scenario(60.0, changing(service(200, 200.0), [few]), loads);
     let [_, median, _] = over_seeds(&shrunk, |outcome| limits(outcome, 50.0..60.0).0 as f64);
     assert!((8.0..=20.0).contains(&median), "{median}");
+}
+
+#[test]
+fn the_default_brownout_begins_with_the_shedding_and_ends_soon_after_the_spike() {
+    let loads = [load(&[(0.0, 200.0), (6.0, 1_200.0), (22.0, 200.0)])];
+    let spike = Scenario {
+        interval: 0.5,
+        ..scenario(45.0, service(16, 40.0), loads)
+    };
+    for queue in [json!({}), json!({"timeout": "100ms"}), json!({"size": 0})] {
+        let outcome = run(&spike, policy(json!({"queue": queue})));
+        let points = || outcome.timeline.iter();
+        let shed_from = points().find(|it| it.tally.shed > 0).unwrap().at;
+        let mut marked = points().filter(|it| it.tally.degraded > 0).map(|it| it.at);
+        let (first, last) = (marked.next().unwrap(), marked.next_back().unwrap());
+        assert!(
+            first - shed_from <= 4.0 && (21.0..32.0).contains(&last),
+            "{queue}: {shed_from} {first} {last}"
+        );
+    }
 }

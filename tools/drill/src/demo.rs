@@ -1,25 +1,26 @@
 //! The spike, without and with the filter, told as it happens.
 
-use crate::drill::{self, Drill, Variation};
-use crate::load::Record;
+use spillway_sim::drills::{self, Drill, Measure, Variation};
+use spillway_sim::statistics::percent;
+use spillway_sim::{Record, Seconds, Tally, micros};
+
+use crate::contest::Contest;
 use crate::run::{self, Contender, Setup};
-use crate::score::{Contest, Measure, series};
 use crate::table::Table;
-use crate::time::Seconds;
 
 const LINE_EVERY: Seconds = 2.0;
 /// The length of the bar when the service works at its capacity.
 const FULL_BAR: usize = 20;
 
 pub async fn play(setup: &Setup) -> anyhow::Result<Contest> {
-    let drill = drill::spike(&Variation::default());
+    let drill = drills::spike(&Variation::default());
     println!(
         "A service that can do {:.0} requests/s, behind a real Envoy.\n{}\n\
          One request in ten is critical. Clients give up after {} s.\n\
          Spillway's whole policy, with no limit in it: {}",
-        drill.services[0].capacity(),
+        drill.scenario.services[0].capacity(),
         drill.story,
-        drill.load.deadline,
+        drill.scenario.loads[0].deadline,
         drill.policy,
     );
     let mut runs = Vec::new();
@@ -29,7 +30,8 @@ pub async fn play(setup: &Setup) -> anyhow::Result<Contest> {
             "  time  offered/s  served/s {:FULL_BAR$}  critical served",
             ""
         );
-        runs.push(run::play(&drill, contender, setup, progress(&drill)).await?);
+        let (module, seed) = (&setup.module, setup.seed.into());
+        runs.push(run::play(&drill, contender, module, seed, progress(&drill)).await?);
     }
     let contest = Contest { drill, runs };
     println!("\nDuring the overload\n\n{}", summary(&contest));
@@ -41,28 +43,29 @@ pub async fn play(setup: &Setup) -> anyhow::Result<Contest> {
 
 /// Prints a line about the requests that ended since the last one.
 fn progress(drill: &Drill) -> impl FnMut(&Record) {
-    let mut recent: Vec<Record> = Vec::new();
-    let mut next_line = LINE_EVERY;
+    let none = || vec![Tally::default(); drill.scenario.loads.len()];
+    let (mut recent, mut next_line) = (none(), LINE_EVERY);
     move |record| {
-        if record.last().ended >= next_line && next_line < drill.load.duration {
+        if record.ended >= micros(next_line) && next_line < drill.scenario.seconds {
             println!("{}", progress_line(drill, next_line, &recent));
-            recent.clear();
+            recent = none();
             next_line += LINE_EVERY;
         }
-        recent.push(record.clone());
+        recent[record.load].count(record);
     }
 }
 
-fn progress_line(drill: &Drill, now: Seconds, recent: &[Record]) -> String {
+/// `recent` has a tally for each load.
+fn progress_line(drill: &Drill, now: Seconds, recent: &[Tally]) -> String {
     let span = now - LINE_EVERY..now;
-    let offered: f64 = (drill.load.traffic.iter())
-        .map(|traffic| traffic.rate.total(&span) / LINE_EVERY)
-        .sum();
-    let served = recent.iter().filter_map(Record::served).count() as f64 / LINE_EVERY;
-    let length = (FULL_BAR as f64 * served / drill.services[0].capacity()).round() as usize;
+    let loads = drill.scenario.loads.iter();
+    let offered: f64 = loads.map(|load| load.expected(&span) / LINE_EVERY).sum();
+    let served = Tally::sum(recent).served as f64 / LINE_EVERY;
+    let length =
+        (FULL_BAR as f64 * served / drill.scenario.services[0].capacity()).round() as usize;
     let bar = "█".repeat(length.min(FULL_BAR));
-    let critical = series::served_percent(recent.iter().filter(|it| drill.protects(it)));
-    let critical = Measure::Protected.show(critical);
+    let critical = drill.protected(recent);
+    let critical = Measure::Protected.show(percent(critical.served, critical.offered));
     format!("{now:4} s {offered:10.0} {served:9.0} {bar:·<FULL_BAR$} {critical:>16}")
 }
 

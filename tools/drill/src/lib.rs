@@ -1,24 +1,22 @@
 //! Measures Spillway through a real Envoy.
 //!
-//! [`load`] and [`service`] are the two ends of any benchmark. A [`drill`] describes both, [`run`]
-//! puts Envoy between them, and [`score`] and [`report`] say how it went. [`cost`] measures the CPU
-//! and memory that the filter takes.
+//! The drills, their clients and services, and their scoring are those of `spillway-sim`.
+//! [`driver`] gives the clients and services real sockets, [`run`] puts Envoy between them, and
+//! [`report`] says how it went. [`cost`] measures the CPU and memory that the filter takes.
 
+pub mod contest;
 pub mod cost;
 pub mod demo;
-pub mod drill;
-pub mod load;
+pub mod driver;
+mod net;
 pub mod report;
 pub mod run;
-pub mod score;
-pub mod service;
-pub mod statistics;
 pub mod table;
-pub mod time;
 
 use std::net::{Ipv4Addr, SocketAddr};
 
 use spillway_rig::{Config, Envoy};
+pub use spillway_sim::Seconds;
 
 /// A running Envoy, and where it listens.
 pub struct Proxy {

@@ -1,21 +1,21 @@
-use std::num::NonZeroUsize;
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::thread::available_parallelism;
 
-use anyhow::ensure;
-use clap::builder::PossibleValuesParser;
-use clap::{Args, Parser, ValueEnum};
-use spillway_drill::drill::{self, Variation};
+use anyhow::{Error, ensure};
+use clap::{Args, Parser};
+use serde_json::{Map, Value};
+use spillway_drill::contest::Contest;
 use spillway_drill::run::{self, Contender, Setup};
-use spillway_drill::score::Contest;
 use spillway_drill::{cost, demo, report};
+use spillway_sim::drills::{self, Drill, Variation};
 
 /// Measures Spillway through a real Envoy
 #[derive(Parser)]
 enum Command {
     /// Overloads a model service, without and with the filter
     Demo(Setup),
-    /// Runs overload drills, beside Envoy's own protections
+    /// Runs drills, beside no filter and Envoy's own protections
     Run(Drills),
     /// Measures the CPU and memory that the filter takes
     Cost(cost::Options),
@@ -23,15 +23,18 @@ enum Command {
 
 #[derive(Args)]
 struct Drills {
-    /// The drills to run [default: all]
-    #[arg(value_name = "DRILL", value_parser = drill_names())]
+    /// The drills to run, or the groups harm and overload [default: all]
+    #[arg(value_name = "DRILL")]
     names: Vec<String>,
     /// The contenders to run, with commas between [default: all]
     #[arg(long, short, value_delimiter = ',')]
     contenders: Vec<Contender>,
     /// How many runs go at once [default: one for each core]
     #[arg(long, short)]
-    jobs: Option<NonZeroUsize>,
+    jobs: Option<NonZeroU16>,
+    /// How many seeds to run, from --seed on
+    #[arg(long, value_name = "N", default_value = "1")]
+    seeds: NonZeroU16,
     /// Where the report and its images go
     #[arg(long, value_name = "FOLDER", default_value = "dist/drills")]
     out: PathBuf,
@@ -42,10 +45,15 @@ struct Drills {
     setup: Setup,
     #[command(flatten)]
     variation: Variation,
+    /// Sections to set in Spillway's policy, such as "concurrency: {algorithm: fixed, limit: 20}"
+    #[arg(long, value_name = "YAML", value_parser = sections)]
+    policy: Option<Map<String, Value>>,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
+    // A drill can have thousands of connections, and the usual limit is 1,024.
+    rlimit::increase_nofile_limit(u64::MAX)?;
     match Command::parse() {
         Command::Demo(setup) => save(&[demo::play(&setup).await?], Path::new("dist/demo")),
         Command::Run(options) => run_drills(options).await,
@@ -53,19 +61,31 @@ async fn main() -> anyhow::Result<()> {
     }
 }
 
-fn drill_names() -> PossibleValuesParser {
-    let drills = drill::all(&Variation::default());
-    PossibleValuesParser::new(drills.iter().map(|drill| drill.name))
+fn sections(yaml: &str) -> Result<Map<String, Value>, String> {
+    serde_saphyr::from_str(yaml).map_err(|error| error.to_string())
+}
+
+fn set_sections(drill: &mut Drill, sections: &Map<String, Value>) {
+    for (name, section) in sections {
+        drill.policy[name] = section.clone();
+        if let Some(baseline) = &mut drill.baseline {
+            baseline.policy[name] = section.clone();
+        }
+    }
 }
 
 async fn run_drills(options: Drills) -> anyhow::Result<()> {
-    let mut drills = drill::all(&options.variation);
-    drills.retain(|it| options.names.is_empty() || options.names.iter().any(|n| n == it.name));
-    let mut contenders = Contender::value_variants().to_vec();
-    contenders.retain(|it| options.contenders.is_empty() || options.contenders.contains(it));
-
-    let jobs = options.jobs.map_or_else(available_parallelism, Ok)?;
-    let contests = run::play_all(drills, &contenders, &options.setup, jobs).await?;
+    let mut drills = drills::select(&options.names, &options.variation).map_err(Error::msg)?;
+    if let Some(sections) = &options.policy {
+        drills
+            .iter_mut()
+            .for_each(|drill| set_sections(drill, sections));
+    }
+    let cores = || anyhow::Ok(available_parallelism()?.try_into()?);
+    let jobs = options.jobs.map_or_else(cores, Ok)?;
+    let (module, first) = (&options.setup.module, u64::from(options.setup.seed));
+    let seeds = first..first + u64::from(options.seeds.get());
+    let contests = run::play_all(drills, &options.contenders, module, seeds, jobs).await?;
     ensure!(!contests.is_empty(), "those drills have other contenders");
     println!("\n{}", report::markdown(&contests));
     save(&contests, &options.out)?;

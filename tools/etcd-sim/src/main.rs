@@ -8,8 +8,8 @@ use serde_json::json;
 use spillway::degrade::Position;
 use spillway::fleet::etcd::Errand;
 use spillway::time::{Micros, SECOND, as_seconds};
+use spillway_drill::Seconds;
 use spillway_drill::cost::process::cpu_time;
-use spillway_drill::time::Seconds;
 use spillway_etcd_sim::{Exchange, Fate, Fleet, Kind, PREFIX, Setup, order};
 use spillway_rig::Etcd;
 

@@ -1,14 +1,13 @@
 //! One quota on three Envoys: Spillway beside Envoy's own `ratelimit` filter.
 
-use std::net::SocketAddr;
-
 use serde_json::{Value, json};
 use spillway_drill::Proxy;
-use spillway_drill::load::{Load, Record, Retries, Traffic};
-use spillway_drill::statistics::quantile;
+use spillway_drill::driver::{self, Hosts};
 use spillway_drill::table::Table;
-use spillway_drill::time::{Clock, Rate, Seconds};
-use spillway_rig::{Config, QuotaService, Service};
+use spillway_rig::{Config, QuotaService};
+use spillway_sim::statistics::quantile;
+use spillway_sim::world::World;
+use spillway_sim::{Load, Rate, Record, Scenario, Seconds, micros};
 
 /// Requests a second, for the whole fleet.
 const QUOTA: u32 = 200;
@@ -28,24 +27,24 @@ struct Case {
     name: &'static str,
     /// Demand over quota.
     load: f64,
-    shares: [usize; 3],
+    shares: [f64; 3],
 }
 
 const CASES: [Case; 3] = [
     Case {
         name: "3×, even",
         load: 3.0,
-        shares: [1, 1, 1],
+        shares: [1.0, 1.0, 1.0],
     },
     Case {
         name: "3×, 90/5/5",
         load: 3.0,
-        shares: [18, 1, 1],
+        shares: [18.0, 1.0, 1.0],
     },
     Case {
         name: "0.5×, even",
         load: 0.5,
-        shares: [1, 1, 1],
+        shares: [1.0, 1.0, 1.0],
     },
 ];
 
@@ -98,7 +97,7 @@ struct Fleet {
 }
 
 impl Fleet {
-    async fn start(limiter: Limiter, service: &Service) -> anyhow::Result<Self> {
+    async fn start(limiter: Limiter, hosts: &Hosts) -> anyhow::Result<Self> {
         let mut quota = QuotaService::new(&[QuotaService::limit("api", QUOTA, 1)]).await;
         let untold = (limiter == Limiter::SpillwayUntold).then_some("--no-headers");
         quota
@@ -106,7 +105,7 @@ impl Fleet {
             .await;
         let mut proxies = Vec::new();
         for _ in 0..3 {
-            let config = limiter.config().workers(2).upstream(service.port());
+            let config = limiter.config().workers(2).upstream(hosts.ports[0][0]);
             proxies.push(Proxy::start(QuotaService::cluster(config, quota.port)).await?);
         }
         Ok(Self {
@@ -125,61 +124,66 @@ impl Fleet {
         calls
     }
 
-    async fn measure(&self, case: &Case, caller: u32) -> [String; 6] {
-        let shares = self.proxies.iter().zip(case.shares);
-        let targets: Vec<SocketAddr> = shares
-            .flat_map(|(proxy, share)| vec![proxy.address; share])
-            .collect();
+    async fn measure(
+        &self,
+        case: &Case,
+        caller: u32,
+        hosts: &mut Hosts,
+    ) -> anyhow::Result<[String; 6]> {
+        let addresses = Vec::from_iter(self.proxies.iter().map(|proxy| proxy.address));
+        let mut latencies = Vec::new();
+        let world = World::new(&case.scenario(caller))
+            .observed_by(|record| latencies.extend(round_trip_ms(record)));
         let calls_before = self.calls().await;
-        let records = case
-            .load(caller)
-            .send(&targets, Clock::start(), 1, |_| {})
-            .await;
+        let outcome = driver::play(world, &addresses, hosts).await?.outcome;
         let calls = self.calls().await - calls_before;
 
-        let measured = || records.iter().filter(|record| record.due >= WARM_UP);
-        let latencies: Vec<_> = measured().filter_map(round_trip).collect();
-        let due = (f64::from(QUOTA) * MEASURED).min(measured().count() as f64);
-        let milliseconds =
-            |share| format!("{:.2}", 1e3 * quantile(latencies.iter().copied(), share));
-        [
+        let due = (f64::from(QUOTA) * MEASURED).min(outcome.total.offered as f64);
+        let milliseconds = |share| format!("{:.2}", quantile(latencies.iter().copied(), share));
+        Ok([
             case.name.into(),
             self.limiter.name().into(),
-            format!("{:.1}%", 100.0 * latencies.len() as f64 / due),
-            format!("{:.3}", calls as f64 / records.len() as f64),
+            format!("{:.1}%", 100.0 * outcome.total.served as f64 / due),
+            format!("{:.3}", calls as f64 / outcome.sent as f64),
             milliseconds(0.5),
             milliseconds(0.99),
-        ]
+        ])
     }
 }
 
 impl Case {
-    fn load(&self, caller: u32) -> Load {
-        let traffic = Traffic {
-            path: "/".into(),
-            class: "normal",
-            callers: caller..caller + 1,
-            rate: Rate::steady(self.load * f64::from(QUOTA)),
-            protected: false,
-        };
-        Load {
-            traffic: vec![traffic],
-            duration: WARM_UP + MEASURED,
+    /// The service answers at once.
+    fn scenario(&self, caller: u32) -> Scenario {
+        let load = Load {
+            name: format!("caller-{caller}"),
+            rates: vec![Rate::from(0.0, self.load * f64::from(QUOTA))],
+            callers: 1,
+            caller_header: Some("x-caller".into()),
+            proxy_weights: self.shares.into(),
             deadline: 5.0,
-            retries: Retries::Never,
+            poll: Some(0.0),
+            ..Load::default()
+        };
+        Scenario {
+            seconds: WARM_UP + MEASURED,
+            judged_from: WARM_UP,
+            proxies: self.shares.len(),
+            loads: vec![load],
+            ..Scenario::default()
         }
     }
 }
 
-/// Of a request that was served. The generator's timer is coarser than the differences sought, so
-/// this leaves out how late the request was sent.
-fn round_trip(record: &Record) -> Option<Seconds> {
-    Some(record.latency()? - record.lateness())
+/// Of a measured request that was served. The generator's timer is coarser than the differences
+/// sought, so this leaves out how late the request was sent.
+fn round_trip_ms(record: &Record) -> Option<f64> {
+    let is_measured = record.due >= micros(WARM_UP) && record.fate.is_good();
+    is_measured.then(|| (record.ended - record.sent) as f64 / 1e3)
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
-    let service = Service::start();
+    let mut hosts = Hosts::start(&Scenario::default())?;
     let mut table = Table::new([
         "Demand",
         "Limiter",
@@ -195,13 +199,12 @@ async fn main() -> anyhow::Result<()> {
         Limiter::Spillway,
         Limiter::SpillwayUntold,
     ] {
-        fleets.push(Fleet::start(limiter, &service).await?);
+        fleets.push(Fleet::start(limiter, &hosts).await?);
     }
     for (case, caller) in CASES.iter().zip(0..) {
         for fleet in &fleets {
             eprintln!("{}: {}", case.name, fleet.limiter.name());
-            table.push(fleet.measure(case, caller).await);
-            service.take_seen();
+            table.push(fleet.measure(case, caller, &mut hosts).await?);
         }
     }
     println!(

@@ -1,21 +1,26 @@
-//! Runs the filter's real core, with several workers and proxies, in virtual time.
+//! Model clients and services, and the filter's real core between them in virtual time.
 //!
-//! A [`Scenario`] describes services, loads and faults. A [`Simulation`] plays it under a policy
-//! and gives an [`Outcome`]. The same scenario always gives the same outcome.
+//! A [`Scenario`] describes services, loads and faults. A [`world::World`] plays its clients and
+//! services without any I/O, and gives an [`Outcome`]. A [`Simulation`] connects them through
+//! simulated proxies, so the same scenario always gives the same outcome. `spillway-drill`
+//! connects them through real Envoys.
 
 mod agenda;
 pub mod cases;
-mod clients;
+pub mod drills;
 mod outcome;
 mod proxy;
 pub mod quota;
 mod random;
 mod scenario;
-mod service;
 mod simulation;
+pub mod statistics;
+pub mod world;
 
-pub use outcome::{Fate, Outcome, Point, Record, Tally};
+pub use outcome::{Fate, Marks, Outcome, Point, Record, Tally};
 pub use scenario::{
-    Change, Contention, Fault, FaultKind, Load, Rate, Scenario, Seconds, Service, Work,
+    Backend, Change, Contention, Cost, Fault, FaultKind, Load, Pause, Rate, Scenario, Seconds,
+    SelfCalls, Service, Work, micros,
 };
 pub use simulation::Simulation;
+pub use spillway::RequestId;

@@ -13,7 +13,7 @@ use spillway::telemetry::{Pending, Stats};
 use spillway::time::{Micros, SECOND};
 use spillway::{CallId, CallReply, Effect, RequestId, Topic, Turn};
 
-use crate::clients::Head;
+use crate::world::Head;
 
 /// The monotonic clock at the start of a run. A real one never starts at 0.
 const BOOT: Micros = 1_000 * SECOND;
@@ -22,9 +22,13 @@ const WAKE_BATCH: usize = 32;
 
 /// A callback.
 pub enum Input {
-    Request(RequestId, Rc<Head>),
-    Response(RequestId, u16),
-    Done(RequestId),
+    Request(RequestId, Head),
+    /// The body of a forwarded request has ended.
+    RequestEnd(RequestId),
+    /// With the status, and the replica that the request went to.
+    Response(RequestId, u16, usize),
+    /// With the replica, if the request was forwarded.
+    Done(RequestId, Option<usize>),
     /// Of the timer with this number, which may have been replaced since.
     Tick(u64),
     Wake(Topic),
@@ -65,6 +69,7 @@ pub struct Proxy {
     pub epoch: Micros,
     pub outputs: RefCell<VecDeque<Output>>,
     pub lost_races: Cell<u64>,
+    pub log: RefCell<Vec<(Micros, String)>>,
 }
 
 struct Thread {
@@ -112,6 +117,7 @@ impl Proxy {
             epoch,
             outputs,
             lost_races: Cell::new(0),
+            log: RefCell::default(),
         }
     }
 
@@ -184,19 +190,23 @@ impl Proxy {
     fn call_back(&self, thread: usize, input: Input) {
         match input {
             Input::Request(id, head) => {
-                let headers = head.headers.iter();
+                let headers = head.headers();
                 let headers: Vec<_> = headers.map(|(k, v)| (k.as_bytes(), v.as_bytes())).collect();
-                let request = Request::new(&headers, &head.attributes, &self.policy.identity);
+                let request = Request::new(&headers, head.attributes(), &self.policy.identity)
+                    .with_body(head.has_body);
                 let decision =
                     self.turn(thread, |worker, turn| worker.on_request(turn, id, &request));
                 self.emit(Output::Decided(id, decision.action));
             }
-            Input::Response(id, status) => {
+            Input::RequestEnd(id) => {
+                self.turn(thread, |worker, turn| worker.on_request_end(turn, id))
+            }
+            Input::Response(id, status, _replica) => {
                 self.turn(thread, |worker, turn| {
                     worker.on_response(turn, id, &Status(status))
                 });
             }
-            Input::Done(id) => self.turn(thread, |worker, turn| worker.on_done(turn, id)),
+            Input::Done(id, _replica) => self.turn(thread, |worker, turn| worker.on_done(turn, id)),
             Input::Tick(timer) => self.tick(thread, timer),
             Input::Wake(topic) => {
                 let decided = self.turn(thread, |worker, turn| {
@@ -253,7 +263,7 @@ impl Proxy {
             }
             Effect::TickIn(period) => self.set_timer(thread, vm, period),
             Effect::Call(id, _) => self.emit(Output::Call { thread, id }),
-            Effect::Log(..) => {}
+            Effect::Log(_, line) => self.log.borrow_mut().push((self.now, line)),
         }
     }
 

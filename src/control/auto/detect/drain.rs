@@ -6,12 +6,10 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::super::sample::{EndpointSet, Reading, Samples};
+use super::super::sample::{Endpoint, EndpointSet, Reading, Samples};
 use super::Scope;
-use crate::control::Tick;
-
-/// A collapsed service gets so many requests at once, to show when it is back.
-const FEWEST_SLOTS: f64 = 2.0;
+use crate::control::{State, Tick};
+use crate::time::{Micros, as_seconds};
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -19,36 +17,77 @@ pub struct Drain {
     limit: f64,
     /// The log latency of the last round; infinite before the first.
     last: f64,
+    /// When requests were last lost or measured.
+    heard_at: Micros,
 }
 
 impl Drain {
-    /// Starts a drain, or deepens it, if an endpoint has collapsed.
+    /// Starts a drain, or widens or deepens it, if an endpoint has collapsed. `state` and `limit` are
+    /// the pool's so far.
     pub fn after_collapse(
         samples: &mut Samples,
         scope: &mut Scope,
-        limit: f64,
+        (state, limit): (State, f64),
         tick: &Tick,
     ) -> Option<Self> {
         let (p, endpoints) = (tick.parameters, &mut samples.endpoints);
-        let collapsed = endpoints.those(|_, it| it.losses as f64 >= p.collapse_losses);
-        let since = endpoints
-            .among(collapsed)
-            .map(|(_, it)| it.lost_start)
-            .max()?;
-        scope.exempt = endpoints.those(|_, it| it.answered_start > since && it.losses == 0);
-        scope.affected = scope.affected.with(collapsed).without(scope.exempt);
-        endpoints
-            .among_mut(scope.exempt)
-            .for_each(|it| it.forget_calm());
-        // What is in flight may yet be lost, and is not this limit's doing.
-        for endpoint in endpoints.among_mut(EndpointSet::ALL.without(scope.exempt)) {
-            endpoint.forget_losses(tick.now);
+        let is_draining = |index| state == State::Draining && scope.affected.contains(index);
+        let collapsed = endpoints.those(|index, it| match is_draining(index) {
+            // A few slots would take too long to lose so many.
+            true => it.losses as f64 >= p.collapse_losses.min(2.0 * limit),
+            false => it.losses as f64 >= p.collapse_losses,
+        });
+        let set_aside = if state == State::Open {
+            EndpointSet::default()
+        } else {
+            scope.set_aside
+        };
+        let new = endpoints.among(collapsed.without(set_aside));
+        let since = new.map(|(_, it)| it.lost_start).max()?;
+        let answered = endpoints.those(|_, it| it.answered_start > since && it.losses == 0);
+        let is_wider = !collapsed.without(scope.affected).is_empty();
+        if !state.is_proven() {
+            *scope = Scope::zeroed();
         }
+        // With nothing answered at all, what was set aside may be the cause.
+        scope.set_aside = if answered.is_empty() {
+            answered
+        } else {
+            set_aside
+        };
+        scope.exempt = scope.exempt.with(answered).without(collapsed);
+        scope.affected = scope
+            .affected
+            .with(collapsed)
+            .without(scope.exempt)
+            .without(scope.set_aside);
+        endpoints
+            .among_mut(answered)
+            .for_each(Endpoint::forget_calm);
+        // What is in flight may yet be lost, and is not this limit's doing.
+        endpoints
+            .among_mut(scope.affected)
+            .for_each(|it| it.forget_losses(tick.now));
         samples.cohort.restart(tick, 0);
+        let cut = p.drain_cut * limit.min(samples.baseline.usual_in_flight());
         Some(Self {
-            limit: (p.drain_cut * limit.min(tick.in_flight.into())).max(FEWEST_SLOTS),
+            limit: if state == State::Draining && is_wider {
+                limit
+            } else {
+                cut.max(1.0)
+            },
             last: f64::INFINITY,
+            heard_at: tick.now,
         })
+    }
+
+    /// Whether those that were lost had only been impatient, since others have been answered after
+    /// longer. Or whether requests are neither answered nor lost now, as when the drain itself refuses their inner calls.
+    pub fn is_mistaken(&self, samples: &Samples, scope: &Scope, tick: &Tick) -> bool {
+        let affected = samples.endpoints.among(scope.affected);
+        let patience = affected.map(|(_, it)| it.patience).fold(0.0, f64::max);
+        let silence = as_seconds(tick.now.saturating_sub(self.heard_at));
+        silence >= tick.parameters.drain_deadlines * patience
     }
 
     pub fn limit(&self) -> f64 {
@@ -58,13 +97,20 @@ impl Drain {
     /// Gives the reading of a service that has caught up.
     pub fn step(&mut self, samples: &mut Samples, scope: &Scope, tick: &Tick) -> Option<Reading> {
         let p = tick.parameters;
-        let latencies = samples.cohort.latencies(scope.affected, tick.now);
-        if latencies.answers() < p.least_answers || !Reading::is_ready(&latencies) {
+        let latencies = samples
+            .cohort
+            .slowdowns(&samples.endpoints, scope.affected, tick.now);
+        if latencies.answers() < p.least_answers.min(2.0 + self.limit)
+            || !Reading::is_ready(&latencies)
+        {
             return None;
         }
         let reading = Reading::of(&latencies, samples.cohort.in_flight())?;
-        let is_level = reading.log_latency > self.last - p.drain_fall;
-        self.last = reading.log_latency;
+        let calm = samples.baseline.reading(&samples.endpoints, scope.affected);
+        let is_calm =
+            calm.is_some_and(|calm| reading.log_latency < calm.log_latency + p.slow_margin);
+        let is_level = is_calm || reading.log_latency > self.last - p.drain_fall;
+        (self.last, self.heard_at) = (reading.log_latency, tick.now);
         samples.cohort.restart(tick, 0);
         is_level.then_some(reading)
     }

@@ -3,6 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `test` | Cuts and raises the limit until like requests are seen to follow it, or not to |
+//! | `findings` | What the cohorts of a test show |
 //! | `rank` | Weighs two cohorts against each other, whatever the shape of their latencies |
 //! | `scope` | Which endpoints the trouble is in, and so how each is treated |
 //! | `drain` | Notices a collapse, and waits for the service to catch up |
@@ -10,6 +11,7 @@
 
 mod drain;
 mod expiry;
+mod findings;
 mod rank;
 mod scope;
 mod test;

@@ -3,17 +3,16 @@
 
 use super::super::sample::Observation;
 
-/// Only the quickest requests are compared, up to this share of both cohorts together.
-const COMPARED: f64 = 0.45;
 /// A caller with this share of either cohort is compared only with itself. The queue favours light
 /// callers, so a heavy one's share depends on the limit, and its requests may differ from theirs.
 const HEAVY_CALLER: f64 = 0.3;
 
-/// Answers in the cohort with fewer in flight, less those expected by chance, and their variance.
+/// The answers compared, those of the cohort with fewer in flight, and its share of them by chance.
 #[derive(Clone, Copy, Debug, Default)]
 struct Tally {
-    excess: f64,
-    variance: f64,
+    answers: f64,
+    observed: f64,
+    expected: f64,
 }
 
 /// How two cohorts fit a service whose latency follows the number in flight, and one whose does not.
@@ -21,9 +20,18 @@ struct Tally {
 pub struct Comparison {
     healthy: Tally,
     full: Tally,
+    compared: f64,
 }
 
 impl Comparison {
+    /// Only the quickest requests are compared, up to this share of both cohorts together.
+    pub fn new(compared: f64) -> Self {
+        Self {
+            compared,
+            ..Self::default()
+        }
+    }
+
     /// Adds one endpoint. In a full service, `more` would be slower than `fewer` by `factor`.
     pub fn add(&mut self, more: &[Observation], fewer: &[Observation], factor: f64) {
         let mut heavy = heavy_callers(more);
@@ -36,7 +44,10 @@ impl Comparison {
                 let more = more.iter().filter(is_in);
                 let fewer = fewer.iter().filter(is_in);
                 let more = more.map(|it| (it.seconds / factor, it.is_answer, false));
-                tally.add(more.chain(fewer.map(|it| (it.seconds, it.is_answer, true))));
+                tally.add(
+                    self.compared,
+                    more.chain(fewer.map(|it| (it.seconds, it.is_answer, true))),
+                );
             }
         }
     }
@@ -51,20 +62,20 @@ impl Comparison {
 
 impl Tally {
     /// Each is a time, whether that is an answer's, and whether it had fewer in flight.
-    fn add(&mut self, observations: impl Iterator<Item = (f64, bool, bool)>) {
+    fn add(&mut self, compared: f64, observations: impl Iterator<Item = (f64, bool, bool)>) {
         let mut observations: Vec<_> = observations.collect();
         observations.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         let mut at_risk = observations.len() as f64;
         let mut with_fewer = observations.iter().filter(|it| it.2).count() as f64;
         let mut slower = 1.0;
         for (_, is_answer, has_fewer) in observations {
-            if slower < 1.0 - COMPARED {
+            if slower < 1.0 - compared || with_fewer == 0.0 || with_fewer == at_risk {
                 return;
             }
             if is_answer {
-                let chance = with_fewer / at_risk;
-                self.excess += f64::from(has_fewer) - chance;
-                self.variance += chance * (1.0 - chance);
+                self.answers += 1.0;
+                self.observed += f64::from(has_fewer);
+                self.expected += with_fewer / at_risk;
                 slower -= slower / at_risk;
             }
             at_risk -= 1.0;
@@ -72,10 +83,19 @@ impl Tally {
         }
     }
 
-    /// With the correction for continuity, which keeps a few answers from proving anything.
+    /// The signed root of the likelihood ratio. The usual variance would let two or three early
+    /// answers of a small cohort prove anything, and so would no correction for continuity.
     fn deviations(self) -> f64 {
-        let excess = (self.excess.abs() - 0.5).max(0.0).copysign(self.excess);
-        excess / self.variance.sqrt().max(f64::MIN_POSITIVE)
+        let excess = self.observed - self.expected;
+        if excess.abs() <= 0.5 {
+            return 0.0;
+        }
+        let observed = self.observed - 0.5_f64.copysign(excess);
+        let term = |observed: f64, expected: f64| observed * (observed / expected).ln();
+        let others = term(self.answers - observed, self.answers - self.expected);
+        (2.0 * (term(observed, self.expected) + others))
+            .sqrt()
+            .copysign(excess)
     }
 }
 

@@ -5,23 +5,28 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::super::sample::{Cohort, Endpoint, EndpointSet, Reading, Samples};
+use super::super::sample::{Cohort, ENDPOINTS, Endpoint, EndpointSet, Reading, Samples};
 use super::Scope;
-use super::rank::Comparison;
+use super::findings::{
+    are_slower_than_calm, evidence, have_contrast, is_overdue, measure, suspects,
+};
 use crate::control::{Measurement, Parameters, Report, Tick};
 use crate::time::{Micros, SECOND};
 
 /// With one slot a service idles between requests, which says little about it.
 const FEWEST_SLOTS: f64 = 2.0;
-/// A larger skew comes from long polls or cache misses, which no cut needs to outlast.
-const MOST_SKEW: f64 = 4.0;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Test {
     limit: f64,
-    /// The evidence of the finished steps that the service is full.
+    /// The evidence that the service is full: of the finished steps, and of the cut in progress.
     evidence: f64,
+    found: f64,
+    /// When the cut in progress ends, whatever it has found.
+    cut_ends_at: Micros,
+    /// By endpoint: the highest recent latency since the test began, in seconds.
+    peaks: [f32; ENDPOINTS],
     cuts: u32,
     /// 1 while the present step is a cut.
     is_cut: u32,
@@ -63,21 +68,30 @@ impl Test {
     }
 
     pub fn absorb(&mut self, report: &Report) {
-        report
-            .samples
-            .iter()
-            .for_each(|sample| self.previous.end(sample));
+        for sample in &report.samples {
+            self.previous.end(sample);
+        }
     }
 
     /// For how long a request may be held. It follows the endpoint's quick requests, since its
     /// clients must allow several times their latency, and a step takes about that long.
-    pub fn wait(&self, p: &Parameters, endpoint: &Endpoint) -> Micros {
-        let skew = endpoint.skew().min(MOST_SKEW).powf(p.wait_skew_power);
-        let seconds = (p.wait_latencies * skew * endpoint.recent_latency()).max(p.least_wait);
-        (seconds * (1.0 + p.wait_per_evidence * self.evidence) * SECOND as f64) as Micros
+    pub fn wait(&self, p: &Parameters, index: usize, endpoint: &Endpoint) -> Micros {
+        let recent = endpoint.recent_latency();
+        // The calm's skew is gone once a cache has gone cold, and every request is a miss.
+        let recent_skew = (p.skew_factor * endpoint.recent_mean() / recent).max(1.0);
+        let skew = endpoint.bounded_skew().min(recent_skew);
+        let evidence = (self.evidence + self.found).max(0.0);
+        // A cut that helps must not shorten the wait that it needs.
+        let peak = self.peaks.get(index).filter(|_| evidence > 0.0);
+        let latency = recent.max(peak.map_or(0.0, |&it| it.into()));
+        let latencies = p.wait_latencies * skew * (1.0 + evidence.min(p.most_wait_evidence));
+        ((latencies * latency).max(p.least_wait) * SECOND as f64) as Micros
     }
 
     pub fn step(&mut self, samples: &mut Samples, scope: &mut Scope, tick: &Tick) -> Outcome {
+        for (peak, (_, endpoint)) in self.peaks.iter_mut().zip(samples.endpoints.iter()) {
+            *peak = peak.max(endpoint.recent_latency() as f32);
+        }
         if self.is_cut() {
             self.judge_cut(samples, scope, tick)
         } else {
@@ -87,128 +101,134 @@ impl Test {
 
     fn judge_rise(&mut self, samples: &mut Samples, scope: &mut Scope, tick: &Tick) -> Outcome {
         let (p, cohort) = (tick.parameters, &samples.cohort);
-        let suspects = suspects(p, samples);
-        scope.exempt = scope.exempt.without(suspects);
-        let judged = if suspects.is_empty() {
-            scope.counted()
-        } else {
-            suspects
+        let suspects = suspects(samples, tick).without(scope.set_aside);
+        (scope.affected, scope.exempt) = (suspects, scope.exempt.without(suspects));
+        let judged = match suspects.is_empty() {
+            true => EndpointSet::ALL,
+            false => suspects,
         };
         let latencies = cohort.latencies(judged, tick.now);
         let is_measured =
             latencies.answers() >= p.least_answers && latencies.known() >= p.quick_share;
-        let is_slower = is_measured && is_slower_than_calm(samples, suspects, tick);
-        let evidence = match is_slower {
-            true => compare(cohort, &self.previous, suspects, tick),
+        // In a surge the answers may be long in coming, and a first cut does not wait for them.
+        let is_urgent = samples.baseline.is_surging(p) && !self.has_cut();
+        let is_slower = (is_measured || is_urgent) && are_slower_than_calm(samples, suspects, tick);
+        let found = match is_slower {
+            true => evidence(cohort, &self.previous, suspects, tick),
             false => 0.0,
         };
-        if is_slower && (!self.has_cut() || evidence >= p.step_evidence) {
-            self.evidence += evidence.clamp(0.0, p.rise_evidence);
-            scope.affected = suspects;
-            scope.narrow(p, &samples.endpoints, cohort, tick.now);
-            self.cuts = self.cuts.saturating_add(1);
-            let limit = (p.test_cut * cohort.in_flight()).max(FEWEST_SLOTS);
-            return self.next(samples, limit, true, tick);
+        let is_comparable = have_contrast(cohort, &self.previous, tick)
+            && self.previous.latencies(judged, tick.now).answers() >= p.least_answers;
+        let has_nothing_to_add = is_measured && is_slower && !is_comparable && tick.is_binding;
+        let time = if has_nothing_to_add { p.idle_step } else { 1.0 };
+        let is_overdue = is_overdue(samples, judged, time, tick);
+
+        // A service that keeps up needs no cut, however slow it is.
+        let (growth, may_cut) = (cohort.traffic.growth(), self.may_cut(p));
+        let needs_cut = match !self.has_cut() || found >= p.step_evidence {
+            true => growth > 0.0,
+            false => is_overdue && found > -p.step_evidence && growth > p.clear_growth,
+        };
+        if may_cut && is_slower && needs_cut {
+            if cohort.traffic.seconds >= p.least_step {
+                self.evidence += found.max(0.0).min(p.rise_evidence);
+                self.cut(samples, scope, tick);
+            }
+            return Outcome::Pending;
         }
-        let is_overdue = is_overdue(samples, judged, tick);
-        let has_room = is_measured && (!is_slower || evidence <= -p.step_evidence);
+        let has_room = is_measured && (!may_cut || !is_slower || found <= -p.step_evidence);
         if tick.is_binding && (has_room || is_overdue) {
-            self.evidence = (self.evidence + evidence.min(0.0)).max(0.0);
-            let reached = self
-                .limit
-                .min(tick.in_flight.into())
-                .max(cohort.in_flight());
-            let limit = (p.test_rise * reached).max(samples.baseline.headroom(p));
-            return self.next(samples, limit, false, tick);
+            self.evidence = (self.evidence + found.min(0.0)).max(0.0);
+            let reached = self.limit.min(tick.in_flight.into());
+            let limit = p.test_rise * reached.max(cohort.in_flight());
+            self.next(limit.max(samples.baseline.headroom(p)), samples, tick);
+        } else if is_overdue && (suspects.is_empty() || !may_cut || growth < p.clear_growth) {
+            return Outcome::Healthy;
         }
-        match is_overdue {
-            true => Outcome::Healthy,
-            false => Outcome::Pending,
-        }
+        Outcome::Pending
     }
 
     fn judge_cut(&mut self, samples: &mut Samples, scope: &mut Scope, tick: &Tick) -> Outcome {
-        let (p, affected) = (tick.parameters, scope.affected);
-        let found = compare(&self.previous, &samples.cohort, affected, tick);
+        let p = tick.parameters;
+        scope.widen(p, &samples.endpoints);
+        let found = evidence(&self.previous, &samples.cohort, scope.affected, tick);
+        self.found = found;
         // A pool that only observes cannot cut, so the rise is all that it has to go by.
-        let is_proven = self.evidence + found >= p.proof_evidence || tick.is_observing;
-        let latencies = self.previous.latencies(affected, tick.now);
-        if is_proven && let Some(reading) = Reading::of(&latencies, self.previous.in_flight()) {
-            return Outcome::Full {
-                more: measure(&self.previous, affected, tick),
-                fewer: measure(&samples.cohort, affected, tick),
-                reading,
-            };
+        let has_helped = self.evidence + found >= p.proof_evidence || tick.is_observing;
+        if has_helped && let Some(proof) = self.prove(samples, scope, tick) {
+            return proof;
         }
-        if found > -p.step_evidence && !is_overdue(samples, affected, tick) {
+        let is_promising = found > 0.0 && have_contrast(&self.previous, &samples.cohort, tick);
+        let time = if is_promising { p.promising_step } else { 1.0 };
+        let is_settled = has_helped || found <= -p.step_evidence;
+        if !is_settled
+            && tick.now < self.cut_ends_at
+            && !is_overdue(samples, scope.affected, time, tick)
+        {
             return Outcome::Pending;
         }
-        self.evidence = (self.evidence + found).max(0.0);
-        let before = self.previous.in_flight();
-        self.next(samples, p.test_rise * before, false, tick)
-    }
-
-    fn next(&mut self, samples: &mut Samples, limit: f64, is_cut: bool, tick: &Tick) -> Outcome {
-        (self.limit, self.is_cut, self.previous) = (limit, is_cut.into(), samples.cohort);
-        samples.cohort.restart(tick, 0);
+        let answers = samples.cohort.latencies(scope.affected, tick.now).answers();
+        let has_room = is_settled
+            || (found <= 0.0 && !samples.baseline.is_surging(p) && answers >= p.least_answers);
+        let is_undecided = !has_room && self.may_cut(p);
+        self.evidence =
+            f64::from(is_undecided) * (p.evidence_kept * self.evidence + found).max(0.0);
+        let rise = if has_room { p.test_rise } else { p.retest_rise };
+        self.next(rise * self.previous.in_flight(), samples, tick);
         Outcome::Pending
     }
-}
 
-/// The endpoints that are slower than in the calm, if that is clear enough to be worth a cut.
-fn suspects(p: &Parameters, samples: &Samples) -> EndpointSet {
-    let endpoints = &samples.endpoints;
-    let suspects = endpoints.those(|_, it| it.slowdown_evidence >= p.suspect_evidence);
-    let evidence = endpoints
-        .among(suspects)
-        .map(|(_, it)| it.slowdown_evidence);
-    match evidence.sum::<f64>() >= p.cut_evidence {
-        true => suspects,
-        false => EndpointSet::default(),
-    }
-}
+    /// The cut has helped. That proves nothing if a pause of the service made the step before slow.
+    fn prove(&self, samples: &mut Samples, scope: &mut Scope, tick: &Tick) -> Option<Outcome> {
+        let (p, more, fewer) = (tick.parameters, &self.previous, &samples.cohort);
+        let silence = f64::max(more.traffic.longest_silence, fewer.traffic.longest_silence);
+        if silence > p.pause_share * f64::from(measure(more, scope.affected, tick).value) {
+            return None;
+        }
+        let slowdowns = more.slowdowns(&samples.endpoints, scope.affected, tick.now);
+        let reading = Reading::of(&slowdowns, more.in_flight())?;
+        scope.narrow(p, &samples.endpoints, more, tick.now);
 
-/// Whether even their quick requests are, by more than a busy Envoy adds to them.
-fn is_slower_than_calm(samples: &Samples, suspects: EndpointSet, tick: &Tick) -> bool {
-    let (p, traffic) = (tick.parameters, &samples.cohort.traffic);
-    let own_delay = p.proxy_delay_factor * traffic.per_second(traffic.proxy_delay_seconds);
-    samples.endpoints.among(suspects).any(|(index, endpoint)| {
-        let latencies = samples.cohort.latencies(EndpointSet::only(index), tick.now);
-        latencies.quantile(p.quick_share) > endpoint.slow_from(p) + own_delay
-    })
-}
-
-/// Whether the step has had time enough. Silence says nothing, so a step outlasts it.
-fn is_overdue(samples: &Samples, endpoints: EndpointSet, tick: &Tick) -> bool {
-    let (p, cohort) = (tick.parameters, &samples.cohort);
-    let latencies = cohort.latencies(endpoints, tick.now);
-    let latency = latencies.quantile(latencies.known() / 2.0);
-    let latency = latency.max(samples.baseline.recent_latency());
-    cohort.traffic.answered > 0.0
-        && cohort.age(tick.now) > (p.step_latencies * latency).max(p.least_wait)
-}
-
-/// The evidence that the latency of these endpoints follows the number in flight.
-fn compare(more: &Cohort, fewer: &Cohort, endpoints: EndpointSet, tick: &Tick) -> f64 {
-    let (p, ratio) = (tick.parameters, more.in_flight() / fewer.in_flight());
-    if ratio.ln() < p.least_contrast {
-        return 0.0;
-    }
-    let mut comparison = Comparison::default();
-    for index in endpoints.iter() {
-        let [more, fewer] = [more, fewer].map(|cohort| {
-            let observations = cohort.observations(tick.now);
-            Vec::from_iter(observations.filter(|it| it.endpoint == index))
+        // One that the cut did not help is slow for a reason of its own.
+        let least = match scope.exempt.is_empty() {
+            true => p.shared_evidence,
+            false => p.local_evidence,
+        };
+        let unmoved = samples.endpoints.those(|index, _| {
+            scope.affected.contains(index)
+                && evidence(more, fewer, EndpointSet::only(index), tick) < least
         });
-        comparison.add(&more, &fewer, ratio.powf(p.full_elasticity));
+        if unmoved != scope.affected {
+            scope.affected = scope.affected.without(unmoved);
+            let unmoved = samples.endpoints.among_mut(unmoved);
+            unmoved.for_each(Endpoint::forget_calm);
+        }
+        Some(Outcome::Full {
+            more: measure(more, scope.affected, tick),
+            fewer: measure(fewer, scope.affected, tick),
+            reading,
+        })
     }
-    comparison.evidence()
-}
 
-fn measure(cohort: &Cohort, endpoints: EndpointSet, tick: &Tick) -> Measurement {
-    let latencies = cohort.latencies(endpoints, tick.now);
-    Measurement {
-        in_flight: cohort.in_flight() as f32,
-        value: latencies.quantile(tick.parameters.quick_share) as f32,
+    fn may_cut(&self, p: &Parameters) -> bool {
+        f64::from(self.cuts) < p.most_cuts
+    }
+
+    fn cut(&mut self, samples: &mut Samples, scope: &mut Scope, tick: &Tick) {
+        let p = tick.parameters;
+        scope.narrow(p, &samples.endpoints, &samples.cohort, tick.now);
+        let affected = samples.endpoints.among(scope.affected);
+        let wait = affected.map(|(index, it)| self.wait(p, index, it)).max();
+        let length = (p.cut_waits * wait.unwrap_or(0) as f64) as Micros;
+        let limit = p.test_cut * samples.cohort.in_flight();
+        self.next(limit.max(FEWEST_SLOTS), samples, tick);
+        self.cut_ends_at = tick.now.saturating_add(length);
+        (self.is_cut, self.cuts) = (1, self.cuts.saturating_add(1));
+    }
+
+    fn next(&mut self, limit: f64, samples: &mut Samples, tick: &Tick) {
+        (self.limit, self.is_cut, self.found) = (limit, 0, 0.0);
+        self.previous = samples.cohort;
+        samples.cohort.restart(tick, 0);
     }
 }

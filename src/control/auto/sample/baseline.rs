@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Distribution, EndpointSet, Observation, Reading};
+use super::{EndpointSet, Endpoints, Observation, Reading};
 use crate::control::{Parameters, Sample, Tick};
 use crate::time::{Micros, as_seconds};
 
@@ -19,7 +19,7 @@ pub struct Baseline {
     /// The mean number in flight, and the seconds behind it.
     usual: f64,
     seconds: f64,
-    /// Arrivals over the last `latency`, which by Little's law is the number in flight they need.
+    /// The number in flight that the latest arrivals need at that latency, by Little's law.
     needed: f64,
     /// The same over a few latencies, which is steadier.
     lately_needed: f64,
@@ -45,9 +45,8 @@ impl Baseline {
         self.seconds > p.firm_latencies * self.latency
     }
 
-    /// In seconds.
-    pub fn latency(&self) -> f64 {
-        self.latency
+    pub fn usual_in_flight(&self) -> f64 {
+        self.usual
     }
 
     /// In seconds.
@@ -62,14 +61,19 @@ impl Baseline {
             (as_seconds(sample.held) - self.recent_latency) / self.recent_answers;
     }
 
-    /// Takes an answer of the calm. Says whether it was one of those that are kept.
-    pub fn learn(&mut self, p: &Parameters, sample: &Sample, endpoint: usize) -> bool {
+    /// Takes a request of the calm, answered or lost.
+    pub fn learn_slot_time(&mut self, p: &Parameters, sample: &Sample) {
         let (seconds, memory) = (as_seconds(sample.held), self.memory(p));
         let remembered = (self.usual * memory / self.latency).max(KEPT as f64);
         self.answers = (self.answers + 1.0).min(remembered);
         self.latency += (seconds - self.latency) / self.answers;
         self.slot_seconds += seconds;
+    }
 
+    /// Takes an answer of the calm. Says whether it was one of those that are kept.
+    pub fn learn(&mut self, p: &Parameters, sample: &Sample, endpoint: usize) -> bool {
+        self.learn_slot_time(p, sample);
+        let (seconds, memory) = (as_seconds(sample.held), self.memory(p));
         let ended_at = sample.start.at.saturating_add(sample.held);
         let is_due = as_seconds(ended_at.saturating_sub(self.kept_at)) >= memory / KEPT as f64;
         let index = (self.kept % KEPT as u64) as usize;
@@ -89,11 +93,13 @@ impl Baseline {
         let (p, seconds) = (tick.parameters, as_seconds(tick.elapsed));
         // Until the latency is known, every arrival is still in flight or waiting.
         let latencies = f64::from(self.is_known(p)) * seconds / self.latency;
-        let latencies = latencies.max(f64::MIN_POSITIVE);
+        let latencies = p.surge_speed * latencies.max(f64::MIN_POSITIVE);
         // The step's arrivals were spread over it, so they too have faded a little.
         let fresh = -(-latencies).exp_m1() / latencies;
-        self.needed = self.needed * (-latencies).exp() + f64::from(tick.arrived) * fresh;
-        self.lately_needed += -(-latencies / 3.0).exp_m1() * (self.needed - self.lately_needed);
+        self.needed = self.needed * (-latencies).exp()
+            + f64::from(tick.arrived) * fresh * if self.is_known(p) { p.surge_speed } else { 1.0 };
+        self.lately_needed +=
+            -(-latencies / 3.0 / p.surge_speed).exp_m1() * (self.needed - self.lately_needed);
         let slot_seconds = std::mem::take(&mut self.slot_seconds);
         if is_calm && self.answers > 0.0 && seconds > 0.0 {
             self.seconds = (self.seconds + seconds).min(self.memory(p).max(seconds));
@@ -113,9 +119,8 @@ impl Baseline {
     /// Whether the traffic explains the number in flight.
     pub fn explains(&self, tick: &Tick) -> bool {
         let p = tick.parameters;
-        let expected = p.calm_headroom * self.needed.max(self.usual);
-        !self.is_known(p)
-            || (!tick.is_binding && f64::from(tick.in_flight) <= with_chance(p, expected))
+        let expected = with_chance(p, p.calm_headroom * self.usual).max(self.needed);
+        !self.is_known(p) || (!tick.is_binding && f64::from(tick.in_flight) <= expected)
     }
 
     /// Whether more arrive than did in the calm.
@@ -128,12 +133,14 @@ impl Baseline {
         if !self.is_known(p) {
             return p.cold_limit;
         }
-        let expected = (p.usual_headroom * self.usual).max(p.surge_headroom * self.needed);
-        with_chance(p, expected).max(p.least_headroom)
+        let surge = self.needed + self.needed.sqrt();
+        with_chance(p, p.usual_headroom * self.usual)
+            .max(surge)
+            .max(p.least_headroom)
     }
 
     /// The calm of these endpoints.
-    pub fn reading(&self, endpoints: EndpointSet) -> Option<Reading> {
+    pub fn reading(&self, table: &Endpoints, endpoints: EndpointSet) -> Option<Reading> {
         let kept = self.latencies.iter().zip(self.endpoints);
         let all = kept
             .take(self.kept.min(KEPT as u64) as usize)
@@ -146,7 +153,7 @@ impl Baseline {
         let included = all.clone().filter(|it| endpoints.contains(it.endpoint));
         let share = included.clone().map(|it| it.seconds).sum::<f64>()
             / all.map(|it| it.seconds).sum::<f64>();
-        Reading::of(&Distribution::of(included), share * self.usual)
+        Reading::of(&table.slowdowns(endpoints, included), share * self.usual)
     }
 
     /// In seconds.

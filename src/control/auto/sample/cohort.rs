@@ -6,7 +6,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Distribution, EndpointSet};
+use super::{Distribution, EndpointSet, Endpoints};
 use crate::control::{Ending, Sample, Start, Tick};
 use crate::time::{MILLISECOND, Micros, as_seconds};
 
@@ -22,6 +22,8 @@ const REPORT_DELAY: Micros = 25 * MILLISECOND;
 pub struct Cohort {
     /// When it began to take in requests.
     since: Micros,
+    /// When any request last ended, whatever its cohort.
+    ended_at: Micros,
     pub traffic: Traffic,
     /// The number in flight that its requests found, summed over `starts` of them.
     in_flight_sum: f64,
@@ -45,7 +47,13 @@ pub struct Traffic {
     pub slot_seconds: f64,
     pub proxy_delay_seconds: f64,
     pub arrived: f64,
+    /// The most seconds for which no request ended.
+    pub longest_silence: f64,
+    /// Steps in which a request was refused or left the queue.
+    pub lossy_steps: f64,
+    pub ended: f64,
     pub answered: f64,
+    /// Of its own requests: those that timed out or were abandoned in the service.
     pub lost: f64,
 }
 
@@ -53,6 +61,11 @@ impl Traffic {
     /// Whether the limit rarely kept a request waiting.
     pub fn met_demand(&self) -> bool {
         self.binding_seconds < RARELY_BINDING * self.seconds
+    }
+
+    /// By how many Poisson deviations more have arrived than ended.
+    pub fn growth(&self) -> f64 {
+        (self.arrived - self.ended) / self.ended.max(1.0).sqrt()
     }
 
     pub fn per_second(&self, count: f64) -> f64 {
@@ -96,7 +109,7 @@ impl Cohort {
         let Some(offset) = start.at.checked_sub(self.since) else {
             return;
         };
-        self.starts_this_step += 1.0;
+        self.starts_this_step += f64::from(!start.is_uncounted);
         if self.count as usize >= CAPACITY {
             let mask = self.mask << 1 | 1;
             self.mask = mask;
@@ -118,11 +131,16 @@ impl Cohort {
 
     pub fn end(&mut self, sample: &Sample) {
         let (ticket, is_answered) = (sample.start.ticket, sample.ending == Ending::Served);
-        self.traffic.answered += f64::from(is_answered);
+        self.ended_at = self
+            .ended_at
+            .max(sample.start.at.saturating_add(sample.held));
+        let is_counted = !sample.start.is_uncounted;
+        self.traffic.ended += f64::from(is_counted);
+        self.traffic.answered += f64::from(is_counted && is_answered);
         if sample.start.at < self.since {
             return;
         }
-        self.traffic.lost += f64::from(sample.is_lost_in_service());
+        self.traffic.lost += f64::from(is_counted && sample.is_lost_in_service());
         if ticket & self.mask != 0 {
             return;
         }
@@ -139,11 +157,14 @@ impl Cohort {
 
     pub fn step(&mut self, tick: &Tick) {
         let (seconds, in_flight) = (as_seconds(tick.elapsed), f64::from(tick.in_flight));
+        let silence = self.silence(tick.now);
         let traffic = &mut self.traffic;
+        traffic.longest_silence = traffic.longest_silence.max(silence);
         traffic.seconds += seconds;
         traffic.binding_seconds += seconds * f64::from(tick.is_binding);
         traffic.slot_seconds += seconds * in_flight;
         traffic.proxy_delay_seconds += seconds * as_seconds(tick.proxy_delay);
+        traffic.lossy_steps += f64::from(tick.has_lost);
         traffic.arrived += f64::from(tick.arrived);
 
         // Those who rush in when the limit rises find, on average, half of the rush before them.
@@ -155,7 +176,20 @@ impl Cohort {
 
     /// The mean number in flight when its requests started, and at least 1.
     pub fn in_flight(&self) -> f64 {
-        (self.in_flight_sum / self.starts).max(1.0)
+        let mean = if self.starts > 0.0 {
+            self.in_flight_sum / self.starts
+        } else {
+            self.in_flight_last_step
+        };
+        mean.max(1.0)
+    }
+
+    /// Seconds since a request last ended.
+    pub fn silence(&self, now: Micros) -> f64 {
+        as_seconds(
+            now.saturating_sub(self.ended_at)
+                .saturating_sub(REPORT_DELAY),
+        )
     }
 
     /// Seconds since its first request started.
@@ -178,9 +212,36 @@ impl Cohort {
         })
     }
 
+    /// How many of an endpoint's requests were answered within so many seconds, and how many took
+    /// longer. Younger ones are left out, since only their quick ones are known yet.
+    pub fn split(&self, endpoint: usize, seconds: f64, now: Micros) -> (f64, f64) {
+        let started_by = self.horizon(now) - seconds;
+        let is_due =
+            |it: &&Entry| usize::from(it.endpoint) == endpoint && f64::from(it.start) < started_by;
+        self.entries()
+            .iter()
+            .filter(is_due)
+            .fold((0.0, 0.0), |(quick, slow), it| {
+                match f64::from(it.duration) > seconds {
+                    true => (quick, slow + 1.0),
+                    false => (quick + f64::from(it.is_answered), slow),
+                }
+            })
+    }
+
     pub fn latencies(&self, endpoints: EndpointSet, now: Micros) -> Distribution {
         let observations = self.observations(now);
         Distribution::of(observations.filter(|it| endpoints.contains(it.endpoint)))
+    }
+
+    /// The same, with each in units of its endpoint's calm median, so that the mix does not matter.
+    pub fn slowdowns(
+        &self,
+        table: &Endpoints,
+        endpoints: EndpointSet,
+        now: Micros,
+    ) -> Distribution {
+        table.slowdowns(endpoints, self.observations(now))
     }
 
     pub fn unused_bytes(&self) -> usize {

@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::{Distribution, Observation};
 use crate::control::{Ending, Parameters, Sample};
 use crate::time::{Micros, SECOND, as_seconds};
 
@@ -11,9 +12,9 @@ pub const ENDPOINTS: usize = 16;
 const IDLE_AFTER: Micros = 10 * SECOND;
 /// Its calm is a mean over about this many answers.
 const CALM_ANSWERS: f32 = 64.0;
-/// The weight of an answer in its recent latency, if it is quicker than that and if it is slower.
-/// They differ so that the figure follows the quick requests.
-const RECENT_WEIGHTS: (f64, f64) = (0.24, 0.08);
+/// A client that waits this many times as long as others is of another kind.
+const PATIENT_FACTOR: f64 = 1.2;
+const MOST_SKEW: f64 = 4.0;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -26,6 +27,8 @@ pub struct Endpoint {
     calm_answers: f32,
     /// About the lower quartile of its latest latencies, in seconds; 0 before the first.
     recent: f64,
+    /// The mean of the same.
+    recent_mean: f64,
     /// The evidence that it is slower than in the calm, as a cumulative sum that stays over 0.
     pub slowdown_evidence: f64,
     seen_at: Micros,
@@ -34,9 +37,17 @@ pub struct Endpoint {
     /// Requests that started after that and were lost, and the start of the first of them.
     pub losses: u64,
     pub lost_start: Micros,
+    /// No request that started earlier counts as a loss.
+    counted_from: Micros,
+    /// The most seconds that their clients waited. 0 once another has been answered after longer.
+    pub patience: f64,
 }
 
 impl Endpoint {
+    pub fn is_young(&self, p: &Parameters) -> bool {
+        f64::from(self.calm_answers) < p.young_answers
+    }
+
     pub fn is_known(&self, p: &Parameters) -> bool {
         f64::from(self.calm_answers) >= p.first_answers
     }
@@ -51,9 +62,18 @@ impl Endpoint {
         self.recent
     }
 
+    pub fn recent_mean(&self) -> f64 {
+        self.recent_mean
+    }
+
     /// Its mean latency over its median.
     pub fn skew(&self) -> f64 {
         (f64::from(self.mean) / self.calm_median()).max(1.0)
+    }
+
+    /// A larger skew comes from long polls or cache misses, which no test needs to outlast.
+    pub fn bounded_skew(&self) -> f64 {
+        self.skew().min(MOST_SKEW)
     }
 
     /// Answers that take longer, in seconds, are slow.
@@ -66,7 +86,7 @@ impl Endpoint {
         let is_slow = self.mean > 0.0 && seconds > self.slow_from(p);
         let evidence = match sample.ending {
             Ending::Served => {
-                let (quicker, slower) = RECENT_WEIGHTS;
+                let (quicker, slower) = (p.quicker_weight, p.slower_weight);
                 let weight = if seconds < self.recent {
                     quicker
                 } else {
@@ -76,8 +96,11 @@ impl Endpoint {
                     0.0 => seconds,
                     recent => recent * (seconds / recent).powf(weight),
                 };
+                self.recent_mean += (seconds - self.recent_mean) * p.mean_weight;
                 self.answered_start = self.answered_start.max(started_at);
-                if started_at >= self.lost_start {
+                if seconds > PATIENT_FACTOR * self.patience {
+                    (self.losses, self.patience) = (0, 0.0);
+                } else if started_at >= self.lost_start {
                     self.losses = 0;
                 }
                 if is_slow {
@@ -87,14 +110,20 @@ impl Endpoint {
                 }
             }
             // A client that leaves before most answers come says nothing of the service.
-            _ if sample.is_lost_in_service() && (is_slow || self.mean == 0.0) => {
-                if started_at > self.answered_start && seconds > self.recent {
+            ending if ending.is_lost() => {
+                let patience = seconds + as_seconds(sample.waited);
+                if started_at > self.answered_start.max(self.counted_from)
+                    && patience > self.recent
+                    && (sample.is_lost_in_service()
+                        || seconds > p.contrast_factor * self.slow_from(p))
+                {
                     if self.losses == 0 {
-                        self.lost_start = started_at;
+                        (self.lost_start, self.patience) = (started_at, 0.0);
                     }
+                    self.patience = self.patience.max(patience);
                     self.losses = self.losses.saturating_add(1);
                 }
-                p.slow_evidence
+                p.slow_evidence * f64::from(is_slow)
             }
             _ => 0.0,
         };
@@ -121,7 +150,7 @@ impl Endpoint {
 
     /// Only requests that start from `now` on can count as losses.
     pub fn forget_losses(&mut self, now: Micros) {
-        (self.losses, self.answered_start) = (0, now);
+        (self.losses, self.counted_from) = (0, now);
     }
 
     /// Its latency is no sign of a queue, so the next answers set its calm afresh.
@@ -166,6 +195,23 @@ impl Endpoints {
             endpoint.seen_at = now;
         }
         index
+    }
+
+    /// Of the observations of these endpoints, in units of each one's calm median.
+    pub fn slowdowns(
+        &self,
+        set: EndpointSet,
+        observations: impl Iterator<Item = Observation>,
+    ) -> Distribution {
+        let medians = self.0.map(|it| it.calm_median());
+        Distribution::of(
+            observations
+                .filter(|it| set.contains(it.endpoint))
+                .map(|it| Observation {
+                    seconds: it.seconds / medians.get(it.endpoint).unwrap_or(&1.0),
+                    ..it
+                }),
+        )
     }
 
     pub fn get_mut(&mut self, index: usize) -> Option<&mut Endpoint> {

@@ -29,18 +29,23 @@ pub struct Samples {
 }
 
 impl Samples {
-    /// A new endpoint gets one of the `free` places in the table, if that is idle.
-    pub fn absorb(&mut self, p: &Parameters, report: &Report, free: EndpointSet) {
+    /// A new endpoint gets one of the `free` places in the table, if that is idle. The requests of
+    /// `skipped` ones stay out of the cohort.
+    pub fn absorb(
+        &mut self,
+        p: &Parameters,
+        report: &Report,
+        free: EndpointSet,
+        skipped: EndpointSet,
+    ) {
         for start in &report.starts {
             let endpoint = self.endpoints.visit(start.label.endpoint, start.at, free);
-            if self.is_strained != 0 && !start.is_exempt {
+            if self.is_strained != 0 && !skipped.contains(endpoint) {
                 self.cohort.start(start, endpoint);
             }
         }
         for sample in &report.samples {
-            if self.is_strained != 0 && !sample.start.is_exempt {
-                self.cohort.end(sample);
-            }
+            self.cohort.end(sample);
             let index = self.endpoints.find(sample.start.label.endpoint);
             let Some(endpoint) = self.endpoints.get_mut(index) else {
                 continue;
@@ -49,14 +54,19 @@ impl Samples {
             let is_work = !(sample.is_long_running && as_seconds(sample.held) > long_poll);
             endpoint.end(p, sample);
             if sample.ending != Ending::Served {
+                if self.is_strained == 0 && sample.ending.is_lost() && !sample.is_long_running {
+                    self.baseline.learn_slot_time(p, sample);
+                }
                 continue;
             }
+            // A surge has room lent to it, and must not teach the baseline the queue that it makes.
+            let is_calm = self.is_strained == 0 && endpoint.slowdown_evidence < p.cautious_evidence;
             let mut is_kept = false;
             if is_work {
                 self.baseline.note(p, sample);
-                is_kept = self.is_strained == 0 && self.baseline.learn(p, sample, index);
+                is_kept = is_calm && self.baseline.learn(p, sample, index);
             }
-            if self.is_strained == 0 || !endpoint.is_known(p) {
+            if is_calm || endpoint.is_young(p) {
                 endpoint.learn(sample, is_kept);
             }
         }
@@ -81,11 +91,8 @@ impl Samples {
     /// were slower are so for another reason than load.
     pub fn accept(&mut self, tick: &Tick, has_cut: bool) {
         let (p, traffic) = (tick.parameters, &self.cohort.traffic);
-        self.baseline.accept(
-            p,
-            tick.in_flight.into(),
-            traffic.per_second(traffic.arrived),
-        );
+        self.baseline
+            .accept(p, tick.demand().into(), traffic.per_second(traffic.arrived));
         let slower = self
             .endpoints
             .those(|_, it| has_cut && it.slowdown_evidence >= p.suspect_evidence);

@@ -17,7 +17,7 @@ const BY_NATURE: f64 = 12.0;
 pub struct Reading {
     /// How many were in flight when its requests started.
     pub in_flight: f64,
-    /// The log of their typical latency in seconds, and the standard deviation of such logs.
+    /// The log of their typical latency over the calm's, and the standard deviation of such logs.
     pub log_latency: f64,
     pub deviation: f64,
     pub answers: f64,

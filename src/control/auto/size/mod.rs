@@ -1,41 +1,35 @@
 //! Where is the knee? This part runs only once the service is proven full.
 //!
 //! Each round measures one limit and informs the [`Posterior`], which gives the next: in quick,
-//! large steps at first, and then in small ones between [`Probe`]s.
+//! large steps at first, and then in small ones between [`Probe`]s. A [`Guard`] bounds both.
 
+mod guard;
+mod pooled;
 mod posterior;
 mod probe;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::sample::{Cohort, EndpointSet, Reading, Samples, Traffic};
+use super::sample::{Cohort, Endpoint, EndpointSet, Reading, Samples, Traffic};
 use crate::control::{Parameters, Tick};
+use guard::Guard;
+use pooled::Pooled;
 use posterior::{Changes, Evidence, Posterior, Prior};
 use probe::Probe;
 
-/// The pooled figures are means over about this many answers.
-const POOLED_ANSWERS: f64 = 100.0;
-/// A round that takes large steps has at least so many answers.
-const FEWEST_ANSWERS: f64 = 7.0;
-/// Few answers tend to hide the tail, so this much variance is added, over their number.
-const UNSEEN_VARIANCE: f64 = 1.6;
+/// Fewer lost requests than this never end a probe early.
+const FEW_LOSSES: f64 = 4.0;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Sizing {
     /// The best limit so far. A probe varies it.
     limit: f64,
-    /// The log of the number in flight in the last round.
-    last_level: f64,
-    /// Pooled over the last rounds: the deviation of log latencies, the mean latency in seconds,
-    /// arrivals a second, and the answers behind them.
-    deviation: f64,
-    latency: f64,
-    demand: f64,
-    answers: f64,
     /// Rounds since the large steps began, and probe intervals since they ended.
     seek_rounds: u32,
     intervals: u32,
+    guard: Guard,
+    pooled: Pooled,
     probe: Probe,
     posterior: Posterior,
 }
@@ -44,34 +38,45 @@ impl Sizing {
     /// `reading` is of the service as it is now, and `limit` is that of the round in progress.
     pub fn start(
         &mut self,
+        p: &Parameters,
         samples: &Samples,
         endpoints: EndpointSet,
         reading: Reading,
         limit: f64,
-        tick: &Tick,
     ) {
-        let (p, baseline) = (tick.parameters, &samples.baseline);
-        let calm = baseline.reading(endpoints).unwrap_or(reading);
+        let baseline = &samples.baseline;
+        let calm = baseline.reading(&samples.endpoints, endpoints);
+        let calm = calm.unwrap_or(reading);
+        let mean = |of: fn(&Endpoint) -> f64| {
+            let members = samples.endpoints.among(endpoints);
+            members.map(|(_, it)| of(it)).sum::<f64>() / endpoints.iter().count().max(1) as f64
+        };
+        let unit_latency = mean(|it| it.skew() * it.calm_median());
         *self = Self {
             limit,
-            deviation: calm.deviation.max(reading.deviation),
-            latency: baseline.recent_latency(),
-            answers: reading.answers,
-            last_level: reading.in_flight.ln(),
+            guard: Guard::new(p, baseline, &calm, &reading),
+            pooled: Pooled {
+                // After a hang the recent mean is of requests that sat through it.
+                latency: baseline
+                    .recent_latency()
+                    .min(unit_latency * reading.log_latency.exp()),
+                unit_latency,
+                deviation: calm.deviation.max(reading.deviation),
+                demand: 0.0,
+                answers: reading.answers,
+            },
             ..Self::zeroed()
         };
-        let is_firm = baseline.is_firm(p);
-        let least_error = if is_firm {
-            p.baseline_error
-        } else {
-            p.cold_baseline_error
+        let least_error = match baseline.is_firm(p) {
+            true => p.baseline_error,
+            false => p.cold_baseline_error,
         };
         let prior = Prior {
             in_flight: calm.in_flight,
             log_latency: calm.log_latency,
             error: (calm.deviation / calm.answers.sqrt()).hypot(least_error),
-            mean_latency: baseline.latency(),
-            is_firm,
+            mean_latency: mean(Endpoint::skew),
+            is_firm: baseline.is_firm(p),
         };
         self.posterior.assume(p, &prior);
         let odds = match baseline.is_surging(p) {
@@ -83,113 +88,117 @@ impl Sizing {
             resized: odds,
             ..Changes::usual(p)
         };
-        let evidence = Evidence {
-            error: self.error(p, &reading).hypot(p.onset_error),
-            ..Evidence::of(&reading)
-        };
-        self.posterior.learn(p, evidence, changes);
+        let error = self.pooled.error(p, &reading).hypot(p.onset_error);
+        self.posterior
+            .learn(p, Evidence::of(&reading, error), changes);
+    }
+
+    /// The limit is under the knee already, as after a drain.
+    pub fn skip_descent(&mut self) {
+        self.guard.end_descent();
     }
 
     /// The limit in whole slots.
     pub fn slots(&mut self, tick: &Tick) -> f64 {
         match self.is_probing() {
-            true => self.probe.slots(self.latency, tick),
+            true => self.probe.slots(self.pooled.latency, tick),
             false => self.limit.round(),
         }
     }
 
-    /// If the round is over, learns from it, moves the limit and gives the round's traffic. The
+    /// If the round is over, learns from it, moves the limit and gives what the round saw. The
     /// caller then starts the next with [`Self::next_round`].
     pub fn step(
         &mut self,
-        cohort: &Cohort,
+        samples: &Samples,
         endpoints: EndpointSet,
         tick: &Tick,
-    ) -> Option<Traffic> {
-        let p = tick.parameters;
-        let is_due = match self.is_probing() {
-            true => self.probe.is_over(tick.now),
-            false => cohort.traffic.answered >= self.seek_answers(p),
-        };
-        if !is_due {
-            return None;
-        }
-        let latencies = cohort.latencies(endpoints, tick.now);
-        let least = if self.is_probing() {
-            p.least_answers
-        } else {
-            self.seek_answers(p)
-        };
-        if latencies.answers() < least || !Reading::is_ready(&latencies) {
-            return None;
-        }
-        let reading = Reading::of(&latencies, cohort.in_flight())?;
-        self.learn(p, reading, &cohort.traffic);
+    ) -> Option<(Traffic, Reading)> {
+        let reading = self.finished_round(samples, endpoints, tick)?;
+        let (p, traffic, before) = (tick.parameters, &samples.cohort.traffic, self.limit);
+        self.learn(p, &reading, traffic);
         if self.is_probing() {
-            self.adjust(p, &cohort.traffic);
+            self.adjust(p, traffic);
+        } else if self.guard.is_descending() {
+            self.limit = (self.limit / 2.0).max(1.0);
         } else {
             self.seek(p, &reading);
         }
-        Some(cohort.traffic)
+        if samples.baseline.is_surging(p) {
+            self.limit = self.limit.max(self.guard.least_in_surge(p));
+        }
+        if self.guard.has_room(p, before, &reading, traffic) {
+            (self.limit, self.intervals) = (self.limit.max(before * p.calm_rise), 0);
+        }
+        if let Some(most) = self.guard.most_after_losses(p, &reading, traffic) {
+            self.limit = self.limit.min(most);
+        }
+        Some((*traffic, reading))
     }
 
-    /// `starts_check` says whether the probe interval with a number is to be a check of the proof.
+    /// `check` gives the factor on the limit if the probe interval with a number is to check the proof.
     pub fn next_round(
         &mut self,
         cohort: &mut Cohort,
         tick: &Tick,
-        starts_check: impl FnOnce(u64) -> bool,
+        check: impl FnOnce(u64) -> Option<f64>,
     ) {
-        let mut lead = 0;
-        if self.is_probing() {
-            self.probe =
-                self.probe
-                    .next(self.limit, self.latency, self.intervals, tick, starts_check);
-            lead = self.probe.lead(tick.parameters, self.latency);
-        } else {
-            self.probe = Probe::zeroed();
-        }
+        let (latency, mut lead) = (self.pooled.latency, 0);
+        self.probe = match self.is_probing() {
+            true => {
+                lead = Probe::lead(tick.parameters, latency);
+                (self.probe).next(self.limit, latency, self.intervals, tick, check)
+            }
+            false => Probe::zeroed(),
+        };
         cohort.restart(tick, lead);
+    }
+
+    /// The next round is a probe interval, whatever the last one found.
+    pub fn keep_probing(&mut self) {
+        self.intervals = self.intervals.max(1);
     }
 
     fn is_probing(&self) -> bool {
         self.intervals > 0
     }
 
-    fn seek_answers(&self, p: &Parameters) -> f64 {
-        let precise = (self.deviation / p.seek_error).powi(2);
-        precise
-            .min(p.seek_turnovers * self.limit)
-            .clamp(FEWEST_ANSWERS, POOLED_ANSWERS / 2.0)
-    }
-
-    /// The standard error of a round's log latency.
-    fn error(&self, p: &Parameters, reading: &Reading) -> f64 {
-        let variance = self.deviation.powi(2) + UNSEEN_VARIANCE / self.answers;
-        (p.error_factor * (variance / reading.answers).sqrt()).hypot(p.least_error)
-    }
-
-    fn learn(&mut self, p: &Parameters, reading: Reading, traffic: &Traffic) {
-        self.answers = self.answers.min(POOLED_ANSWERS) + reading.answers;
-        let weight = reading.answers / self.answers;
-        let ended = (traffic.answered + traffic.lost).max(1.0);
-        self.deviation += weight * (reading.deviation - self.deviation);
-        self.latency += weight * (traffic.slot_seconds / ended - self.latency);
-        let demand = traffic.per_second(traffic.arrived);
-        self.demand += if self.demand > 0.0 { weight } else { 1.0 } * (demand - self.demand);
-
-        let level = reading.in_flight.ln();
-        let step = level - std::mem::replace(&mut self.last_level, level);
-        let lone_step = match self.is_probing() {
-            true => self.probe.lone_step(p),
-            false => p.lone_share * step,
+    fn finished_round(
+        &self,
+        samples: &Samples,
+        endpoints: EndpointSet,
+        tick: &Tick,
+    ) -> Option<Reading> {
+        let (p, cohort) = (tick.parameters, &samples.cohort);
+        let traffic = &cohort.traffic;
+        let (is_due, least_answers) = if self.is_probing() {
+            let is_losing = traffic.lost > (p.alarming_losses * traffic.ended).max(FEW_LOSSES);
+            (self.probe.is_over(tick.now) || is_losing, p.least_answers)
+        } else {
+            let answers = self.pooled.seek_answers(p, self.limit);
+            let has_turned_over = cohort.age(tick.now) >= self.pooled.latency;
+            (has_turned_over && traffic.answered >= answers, answers)
         };
+        let latencies =
+            is_due.then(|| cohort.slowdowns(&samples.endpoints, endpoints, tick.now))?;
+        let is_ready = latencies.answers() >= least_answers && Reading::is_ready(&latencies);
+        Reading::of(&latencies, cohort.in_flight()).filter(|_| is_ready)
+    }
+
+    fn learn(&mut self, p: &Parameters, reading: &Reading, traffic: &Traffic) {
+        let error = self.pooled.error(p, reading);
+        let step = self.guard.learn(p, reading, error, traffic);
+        if self.limit <= 1.0 {
+            self.guard.end_descent();
+        }
+        self.pooled.learn(reading, traffic, self.is_probing());
         let evidence = Evidence {
-            log_latency: reading.log_latency + (p.loss_penalty * traffic.lost / ended).min(1.0),
-            error: self.error(p, &reading),
             step,
-            lone_step,
-            ..Evidence::of(&reading)
+            lone_step: match self.is_probing() {
+                true => self.probe.lone_step(p),
+                false => p.lone_share * step,
+            },
+            ..Evidence::of(reading, self.pooled.error(p, reading))
         };
         self.posterior.learn(p, evidence, Changes::usual(p));
     }
@@ -198,6 +207,7 @@ impl Sizing {
         // A limit that nothing came near has not been tried.
         let from = self.limit.min(p.test_rise * reading.in_flight);
         let step = self.posterior.best_step(p, from, p.seek_step);
+        let step = step.min(step * self.guard.rise_share(p));
         self.limit = (from * step.exp()).max(1.0);
         self.seek_rounds = self.seek_rounds.saturating_add(1);
         let has_room = self.posterior.chance_of_room(self.limit) > p.sure_room;
@@ -210,20 +220,18 @@ impl Sizing {
         let alone = p.lone_gain * posterior.best_step(p, self.limit, p.seek_step);
         // Proxies that share a service all see one latency, and each has its own noisy idea of what
         // it should be. A step in proportion to the difference lets their errors cancel.
-        let served = (self.limit / (self.demand * self.latency)).min(1.0);
+        let served = (self.limit / (self.pooled.demand * self.pooled.latency)).min(1.0);
         let unfairness = p.fair_pull * (served / p.fair_share).ln().max(-1.0);
         let shared = -p.shared_gain * posterior.overshoot(p, self.limit) - unfairness;
         let sharing = (posterior.chance_of_sharing() / p.sure_sharing).min(1.0);
         let step = sharing * shared + (1.0 - sharing) * alone;
+
+        let rise_share = f64::from(!traffic.met_demand()) * self.guard.rise_share(p);
         let has_room = posterior.chance_of_room(self.limit * p.settled_step.exp()) > p.sure_room;
-        let most = if traffic.met_demand() {
-            0.0
-        } else {
-            p.probe_rise
-        };
-        self.limit = (self.limit * step.min(most).max(-p.seek_step).exp()).max(1.0);
+        let step = step.min(p.probe_rise * rise_share).max(-p.seek_step);
+        self.limit = (self.limit * step.exp()).max(1.0);
         self.intervals = self.intervals.saturating_add(1);
-        if has_room && !traffic.met_demand() {
+        if has_room && rise_share > 0.5 {
             (self.seek_rounds, self.intervals) = (0, 0);
         }
     }

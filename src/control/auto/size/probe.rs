@@ -32,14 +32,14 @@ pub struct Probe {
 
 impl Probe {
     /// What is left of the interval that the wall clock is in. `latency` is the mean, in seconds, and
-    /// `age` the number of intervals so far.
+    /// `age` the number of intervals so far. A `check` of the proof takes its place.
     pub fn next(
         &self,
         limit: f64,
         latency: f64,
         age: u32,
         tick: &Tick,
-        starts_check: impl FnOnce(u64) -> bool,
+        check: impl FnOnce(u64) -> Option<f64>,
     ) -> Self {
         let p = tick.parameters;
         let length =
@@ -55,16 +55,20 @@ impl Probe {
         let maturity = f64::from(age) / p.probe_backoff;
         let cycle = (2_u64 << (1.0 + maturity).log2().min(8.0) as u32).min(LONGEST_CYCLE);
         let amplitude = p.amplitude * (1.0 + (p.first_amplitude - 1.0) * (-maturity).exp());
-        let common = match number % cycle {
-            _ if starts_check(number) => p.check_rise.ln(),
-            0 => amplitude,
-            1 => -amplitude,
+        let check = check(number);
+        let left = if check.is_some() {
+            ((p.check_latencies * latency * SECOND as f64) as Micros).max(SHORTEST_INTERVAL)
+        } else {
+            left
+        };
+        let common = match (check, number % cycle) {
+            (Some(factor), _) => factor.ln(),
+            (None, 0) => amplitude,
+            (None, 1) => -amplitude,
             _ => 0.0,
         };
         let is_up = fastrand::Rng::with_seed(tick.now).bool();
-        let private = f64::from(common >= 0.0)
-            * p.private_amplitude
-            * if is_up { 1.0 } else { -p.private_down };
+        let private = f64::from(common >= 0.0 && is_up) * p.private_amplitude;
         let centre = limit.ln();
         Self {
             ends_at: tick.now.saturating_add(left),
@@ -77,7 +81,7 @@ impl Probe {
         }
     }
 
-    pub fn lead(&self, p: &Parameters, latency: f64) -> Micros {
+    pub fn lead(p: &Parameters, latency: f64) -> Micros {
         (p.probe_lead * latency * SECOND as f64) as Micros
     }
 

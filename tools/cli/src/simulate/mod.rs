@@ -10,15 +10,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use serde_saphyr::UserMessageFormatter;
-use spillway::policy::{Mode, Policy};
+use spillway::policy::Mode;
 use spillway_sim::{Scenario, Simulation};
 
 use crate::file::OnePolicy;
 use flags::Flags;
 use report::Comparison;
-
-/// Counts requests and changes nothing.
-const NO_PROTECTION: &[u8] = br#"{"concurrency": {"algorithm": "none"}, "brownout": false}"#;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,9 +53,8 @@ impl Args {
         };
         bounds::check(&scenario)?;
         let comparison = Comparison {
-            without: Simulation::new(&scenario, Policy::from_plugin_config(NO_PROTECTION)?)
-                .finish(),
-            with: Simulation::new(&scenario, policy).finish(),
+            without: bounds::finish(Simulation::without_filter(&scenario))?,
+            with: bounds::finish(Simulation::new(&scenario, policy))?,
             scenario,
         };
         comparison.write(out)?;

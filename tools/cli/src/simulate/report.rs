@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use spillway_plot::{BLUE, GREEN, GREY, Line, ORANGE, PURPLE, Plot, RED};
-use spillway_sim::{Outcome, Point, Scenario, Tally};
+use spillway_sim::{Load, Outcome, Point, Scenario, Tally};
 
 use crate::table;
 
@@ -19,8 +19,8 @@ pub struct Comparison {
 impl Comparison {
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         for service in &self.scenario.services {
-            let (name, workers, work) = (&service.name, service.workers, service.work.mean());
-            let capacity = f64::from(workers) / work;
+            let workers = u64::from(service.workers) * service.replicas as u64;
+            let (name, work, capacity) = (&service.name, service.work.mean(), service.capacity());
             writeln!(
                 out,
                 "{name}: {workers} workers of {:.1} ms, so {capacity:.1} requests/s",
@@ -51,12 +51,19 @@ impl Comparison {
         spillway_plot::svg(&self.plots(), 2)
     }
 
-    /// Interval by interval, since spare capacity in a calm phase is of no use in the spike.
+    /// Interval by interval, since spare capacity in a calm phase is of no use in the spike. An
+    /// interval's capacity is for the service's own work, so that takes loads of only such requests.
     fn goodput(&self, outcome: &Outcome) -> f64 {
+        let is_plain = |load: &Load| {
+            load.costs.is_empty() && load.backend.is_none() && load.calls_in_all() == 1.0
+        };
+        if !self.scenario.loads.iter().all(is_plain) {
+            return outcome.goodput;
+        }
         let judged = outcome
             .timeline
             .iter()
-            .filter(|point| point.at >= self.scenario.judged_from);
+            .filter(|point| self.scenario.judged().contains(&point.at));
         let possible: f64 = judged
             .clone()
             .map(|point| point.capacity.min(point.tally.offered as f64))

@@ -80,3 +80,23 @@ fn the_reference_names_every_field() {
         );
     }
 }
+
+#[test]
+fn the_scenario_page_names_every_field() {
+    let page = fs::read_to_string(checkout("docs/scenarios.md")).unwrap();
+    let mut checked = 0;
+    for path in files_under(checkout("tools/sim/src/scenario")) {
+        let source = fs::read_to_string(path).unwrap();
+        let declared = source
+            .lines()
+            .filter_map(|line| line.strip_prefix("    pub ")?.split_once(':'));
+        for (field, _) in declared.filter(|(field, _)| !field.contains(' ')) {
+            assert!(
+                page.contains(&format!("`{field}`")) || page.contains(&format!("{field}: ")),
+                "{field}"
+            );
+            checked += 1;
+        }
+    }
+    assert!(checked > 50, "{checked}");
+}

@@ -1,6 +1,6 @@
 use std::fs;
 
-use super::spillway;
+use super::{Run, spillway};
 
 const FIXED: &str = "
 class: {rules: {match: {path: /pay}, class: critical}}
@@ -70,17 +70,58 @@ fn a_spike_is_shown_without_and_with_the_policy() {
     assert!(fs::read_to_string(plot).unwrap().contains("served without"));
 }
 
-#[test]
-fn a_scenario_file_is_run_or_its_fault_is_named() {
+fn run(scenario: &str) -> Run {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("scenario.yaml");
-    let run = |scenario: &str| {
-        fs::write(&path, scenario).unwrap();
-        spillway(
-            &["simulate", "-", "--scenario", path.to_str().unwrap()],
-            "{}",
-        )
+    fs::write(&path, scenario).unwrap();
+    spillway(
+        &["simulate", "-", "--scenario", path.to_str().unwrap()],
+        "{}",
+    )
+}
+
+#[test]
+fn the_documented_scenarios_run() {
+    let example = |page: &str| {
+        let (_, rest) = page.split_once("title=\"scenario.yaml\"\n").unwrap();
+        run(rest.split("```").next().unwrap()).printed()
     };
+    let slowdown = example(include_str!("../../../../docs/cli.md"));
+    assert!(
+        percentage(&slowdown, "without the policy", "late") > 50.0,
+        "{slowdown}"
+    );
+    // One host of three hangs for half of the judged time.
+    let hung = example(include_str!("../../../../docs/scenarios.md"));
+    let late = percentage(&hung, "without the policy", "late");
+    assert!((12.0..22.0).contains(&late), "{hung}");
+}
+
+#[test]
+fn a_scenario_at_the_edges_of_its_bounds_runs_to_its_end() {
+    let printed = run("
+seconds: 0.5
+race_window: 1
+clock_skew: 86400
+services:
+  - work: {mean_ms: 86400000, sigma: 4}
+    contention: {share: {exponent: 4}}
+    changes: [{slowdown: 1e6}]
+    pauses: [{seconds: 86400, every: 0.001}]
+  - {work: {slow_share: 1}, replicas: 3, degraded_cost: 0}
+loads:
+  - {rates: [{burst: 5, every: 0.1}, {at: 86400, per_second: 1e6, ramp: true}], callers: 0}
+  - {service: 1, bypass: true, think: 0.1, self_calls: {depth: 10}, rates: [{clients: 2}]}
+  - {service: 1, headers_first: true, stream: 2, route_timeout: 0.001, rates: [{burst: 3}]}")
+    .printed();
+    assert!(
+        percentage(&printed, "with the policy", "late") > 10.0,
+        "{printed}"
+    );
+}
+
+#[test]
+fn a_scenario_file_is_run_or_its_fault_is_named() {
     let calm = run("{seconds: 5, loads: [{rates: [{per_second: 50}]}]}").printed();
     assert_eq!(percentage(&calm, "with the policy", "served"), 100.0);
     let faults = [
@@ -95,6 +136,36 @@ fn a_scenario_file_is_run_or_its_fault_is_named() {
         (
             "{loads: [{}], services: [{workers: 0}]}",
             "services[0]: workers: found 0",
+        ),
+        (
+            "loads: [{backend: 0}]",
+            "backend: found 0, and its service has 0",
+        ),
+        ("loads: [{calls: 0}]", "calls: found 0"),
+        ("loads: [{rates: [{every: 0}]}]", "rates[0]: every: found 0"),
+        (
+            "loads: [{rates: [{burst: 10000, every: 0.01}]}]",
+            "at most 20000000",
+        ),
+        (
+            "loads: [{bypass: true, rates: [{clients: 100}]}]",
+            "at most 20000000",
+        ),
+        (
+            "loads: [{costs: [{delay: {sigma: 9}}]}]",
+            "costs[0]: delay: sigma: found 9",
+        ),
+        (
+            "{loads: [{}], services: [{replicas: 0}]}",
+            "replicas: found 0",
+        ),
+        (
+            "{loads: [{}], services: [{changes: [{replica: 1}]}]}",
+            "changes[0]: replica: found 1",
+        ),
+        (
+            "{loads: [{}], services: [{pauses: [{every: 0}]}]}",
+            "pauses[0]: every: found 0",
         ),
         ("secnods: 5", "secnods"),
     ];

@@ -8,9 +8,8 @@ use spillway_rig::{Config, Pending, Way, eventually_eq};
 
 use super::process;
 use super::workload::{Driver, Workload};
-use crate::Proxy;
-use crate::service::{Port, Server};
-use crate::time::Seconds;
+use crate::net::{Port, Server};
+use crate::{Proxy, Seconds};
 
 const NEVER_ANSWERED: &str = "/api/0/hold";
 

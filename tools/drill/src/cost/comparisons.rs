@@ -3,12 +3,12 @@
 use http::StatusCode;
 use serde_json::{Value, json};
 use spillway_rig::Config;
+use spillway_sim::drills::policy_with;
 
 use super::Options;
 use super::bench::Row;
 use super::rounds::Comparison;
 use super::workload::Workload;
-use crate::drill::policy_with;
 use crate::run::adaptive_concurrency;
 
 /// Requests per second that no benchmark reaches.

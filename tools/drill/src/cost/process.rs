@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::Context;
 
-use crate::time::Seconds;
+use crate::Seconds;
 
 /// User and system time of all threads, which `schedstat` has in nanoseconds and `stat` in ticks.
 pub fn cpu_time(pid: u32) -> anyhow::Result<Seconds> {

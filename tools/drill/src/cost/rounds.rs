@@ -5,7 +5,8 @@ use anyhow::ensure;
 use super::Options;
 use super::bench::{Bench, Row};
 use super::workload::Workload;
-use crate::statistics::quantile;
+use spillway_sim::statistics::quantile;
+
 use crate::table::Table;
 
 pub struct Comparison {

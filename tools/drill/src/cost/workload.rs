@@ -9,7 +9,7 @@ use http::{StatusCode, Version};
 use http_body_util::BodyExt;
 use tokio::task::JoinSet;
 
-use crate::load::{Pool, get, pool};
+use crate::net::{Pool, get, pool};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Workload {

@@ -1,10 +1,11 @@
 //! The report as one page that loads nothing else.
 
 use spillway_plot::escape;
+use spillway_sim::drills::Measure;
 
-use super::{plots, target_text};
-use crate::run::{Contender, Run};
-use crate::score::{Contest, Measure};
+use super::{plots, target_text, worst_and_each};
+use crate::contest::Contest;
+use crate::run::Contender;
 
 pub fn page(contests: &[Contest]) -> String {
     let verdicts: Vec<_> = contests.iter().flat_map(verdicts).collect();
@@ -47,14 +48,14 @@ fn section(contest: &Contest) -> String {
         measures.iter().copied().map(cell).collect()
     };
     let heading = cells(&|measure| format!("<th>{}</th>", measure.label()));
-    let rows = contest.runs.iter().map(|run| {
-        let (colour, label) = (plots::colour(run.contender), run.contender.label(drill));
-        let figures = cells(&|measure| figure(contest, run, measure));
+    let rows = contest.contenders().map(|contender| {
+        let (colour, label) = (plots::colour(contender), contender.label(drill));
+        let figures = cells(&|measure| figure(contest, contender, measure));
         format!("<tr><th><i style='background:{colour}'></i>{label}</th>{figures}</tr>\n")
     });
     let rows: String = rows.collect();
     let targets = cells(&|measure| format!("<td>{}</td>", target_text(contest, measure)));
-    let images = plots::of(contest).into_iter();
+    let images = plots::of(drill, contest.telling_round()).into_iter();
     let images: String = images.map(|plot| spillway_plot::svg(&[plot], 1)).collect();
     format!(
         "<section id='{name}'><h2>{name}</h2><p>{story}</p><p class='setup'>{setup}</p>\n\
@@ -70,24 +71,27 @@ fn section(contest: &Contest) -> String {
 
 /// What was really run, which flags may have made different from the story.
 fn setup(contest: &Contest) -> String {
-    let drill = &contest.drill;
-    let service = &drill.services[0];
+    let scenario = &contest.drill.scenario;
+    let service = &scenario.services[0];
     format!(
-        "Service: {} workers, {:?} work of {:.0} ms, {:.0} requests/s. Proxies: {}. Deadline: {} s.",
+        "Service: {} × {} workers, work of {:.0} ms (σ {}), {:.0} requests/s. Proxies: {}. \
+         Deadline: {} s. The plots are of seed {}.",
+        service.replicas,
         service.workers,
-        service.shape,
-        service.work * 1000.0,
+        service.work.mean() * 1000.0,
+        service.work.sigma,
         service.capacity(),
-        drill.proxies,
-        drill.load.deadline,
+        scenario.proxies,
+        scenario.loads[0].deadline,
+        contest.telling_round()[0].seed,
     )
 }
 
-fn figure(contest: &Contest, run: &Run, measure: Measure) -> String {
+fn figure(contest: &Contest, contender: Contender, measure: Measure) -> String {
     let target = contest.drill.target(measure);
-    let target = target.filter(|_| run.contender == Contender::Spillway);
+    let target = target.filter(|_| contender == Contender::Spillway);
     let (class, sign) = badge(target.and_then(|target| contest.met(target)));
-    let value = contest.show(measure, run);
+    let value = worst_and_each(contest, measure, contender);
     format!("<td class='{class}'>{sign}{value}</td>")
 }
 

@@ -6,15 +6,18 @@ mod plots;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::run::Contender;
-use crate::score::{Contest, Measure};
+use spillway_sim::drills::{Group, Measure};
+
+use crate::contest::Contest;
+use crate::run::{Contender, Run};
 use crate::table::Table;
 
 /// Writes the page, and each drill's two main plots as an image. Returns the page's path.
 pub fn save(contests: &[Contest], folder: &Path) -> io::Result<PathBuf> {
     fs::create_dir_all(folder)?;
     for contest in contests {
-        let image = spillway_plot::svg(&plots::of(contest)[..2], 2);
+        let plots = plots::of(&contest.drill, contest.telling_round());
+        let image = spillway_plot::svg(&plots[..2], 2);
         fs::write(folder.join(format!("{}.svg", contest.drill.name)), image)?;
     }
     let page = folder.join("report.html");
@@ -23,9 +26,16 @@ pub fn save(contests: &[Contest], folder: &Path) -> io::Result<PathBuf> {
 }
 
 pub fn markdown(contests: &[Contest]) -> String {
-    let (of_features, against_rivals): (Vec<_>, Vec<_>) =
-        contests.iter().partition(|it| it.drill.baseline.is_some());
+    let (of_harm, others): (Vec<_>, Vec<_>) = contests
+        .iter()
+        .partition(|it| it.drill.group == Group::Harm);
+    let (of_features, against_rivals): (Vec<_>, Vec<_>) = others
+        .into_iter()
+        .partition(|it| it.drill.baseline.is_some());
     let mut parts = Vec::new();
+    if !of_harm.is_empty() {
+        parts.push(format!("Do no harm\n\n{}", harm(&of_harm)));
+    }
     if !against_rivals.is_empty() {
         let table = overview(&against_rivals);
         parts.push(format!(
@@ -42,38 +52,86 @@ pub fn markdown(contests: &[Contest]) -> String {
     parts.join("\n")
 }
 
-/// A row for each drill. All have the same contenders.
-fn overview(contests: &[&Contest]) -> Table {
-    let first = contests[0];
-    let labels = first
-        .runs
-        .iter()
-        .map(|run| run.contender.label(&first.drill));
-    let mut table = Table::new(["Drill"].into_iter().chain(labels).chain(["Target"]));
+/// A row for each target of each drill.
+fn harm(contests: &[&Contest]) -> Table {
+    let mut table = Table::new(["Drill", "No filter serves", "Figure", "Spillway", "Target"]);
     for contest in contests {
-        let mut row = vec![contest.drill.name.to_owned()];
-        for run in &contest.runs {
-            row.push(Measure::USUAL.map(|it| contest.show(it, run)).join(" / "));
+        for target in &contest.drill.targets {
+            table.push([
+                contest.drill.name.to_owned(),
+                contest.show_worst(Measure::Protected, Contender::None),
+                target.measure.label().to_owned(),
+                worst_and_each(contest, target.measure, Contender::Spillway),
+                target.to_string(),
+            ]);
         }
-        let targets = Measure::USUAL.map(|measure| target_text(contest, measure));
-        row.push(targets.join(" / "));
-        table.push(row);
+    }
+    table
+}
+
+/// A row for each drill, and with several seeds one for each. All have the same contenders.
+fn overview(contests: &[&Contest]) -> Table {
+    let labels = contests[0]
+        .contenders()
+        .map(|it| it.label(&contests[0].drill));
+    let mut table = Table::new(["Drill"].into_iter().chain(labels).chain(["Target"]));
+    let cell = |show: &dyn Fn(Measure) -> String| {
+        Vec::from_iter(Measure::usual(Group::Overload).iter().copied().map(show)).join(" / ")
+    };
+    for contest in contests {
+        let has_several = contest.rounds().count() > 1;
+        let name = contest.drill.name.to_owned() + if has_several { ", worst" } else { "" };
+        let worst = |contender| cell(&|measure| contest.show_worst(measure, contender));
+        let targets = cell(&|measure| target_text(contest, measure));
+        table.push(
+            [name]
+                .into_iter()
+                .chain(contest.contenders().map(worst))
+                .chain([targets]),
+        );
+        for round in contest.rounds().filter(|_| has_several) {
+            let figures = |run: &Run| cell(&|measure| contest.show(measure, run));
+            let name = format!("  seed {}", round[0].seed);
+            table.push(
+                [name]
+                    .into_iter()
+                    .chain(round.iter().map(figures))
+                    .chain([String::new()]),
+            );
+        }
     }
     table
 }
 
 /// A row for each measure of one drill.
 fn detail(contest: &Contest) -> Table {
-    let label = |contender: Contender| contender.label(&contest.drill);
-    let labels = contest.runs.iter().map(|run| label(run.contender));
+    let labels = contest.contenders().map(|it| it.label(&contest.drill));
     let mut table = Table::new([""].into_iter().chain(labels).chain(["Target"]));
     for measure in contest.drill.measures() {
         let mut row = vec![measure.label().to_owned()];
-        row.extend(contest.runs.iter().map(|run| contest.show(measure, run)));
+        row.extend(
+            contest
+                .contenders()
+                .map(|it| worst_and_each(contest, measure, it)),
+        );
         row.push(target_text(contest, measure));
         table.push(row);
     }
     table
+}
+
+/// With several seeds, the figure of each follows in brackets.
+fn worst_and_each(contest: &Contest, measure: Measure, contender: Contender) -> String {
+    let worst = contest.show_worst(measure, contender);
+    let each = Vec::from_iter(
+        contest
+            .runs_of(contender)
+            .map(|run| contest.show(measure, run)),
+    );
+    match each.len() {
+        ..=1 => worst,
+        _ => format!("{worst} ({})", each.join(", ")),
+    }
 }
 
 fn target_text(contest: &Contest, measure: Measure) -> String {

@@ -1,12 +1,11 @@
-//! One drill over time, with a line for each contender.
+//! One round of a drill over time, with a line for each contender.
 
 use spillway_plot::{BLUE, GREEN, GREY, Line, ORANGE, PURPLE, Plot, RED, Stroke};
+use spillway_sim::Point;
+use spillway_sim::drills::{Drill, Measure};
+use spillway_sim::statistics::{percent, quantile};
 
-use crate::load::{Record, Retries};
-use crate::run::{Contender, Run, Sample};
-use crate::score::series::{self, Bins, Series};
-use crate::score::{Contest, Measure};
-use crate::statistics::quantile;
+use crate::run::{Contender, Run};
 
 pub fn colour(contender: Contender) -> &'static str {
     match contender {
@@ -19,100 +18,115 @@ pub fn colour(contender: Contender) -> &'static str {
 }
 
 /// The most telling come first.
-pub fn of(contest: &Contest) -> Vec<Plot> {
-    let drill = &contest.drill;
-    let bins = Bins::of(drill);
-    let protected = |run: &Run, figure: fn(Vec<&Record>) -> f64| {
-        bins.by_due(run.records.iter().filter(|it| drill.protects(it)), figure)
-    };
+pub fn of(drill: &Drill, runs: &[Run]) -> Vec<Plot> {
+    let round = Round { drill, runs };
     let mut plots = vec![
-        goodput(contest),
-        compare(contest, "Protected requests served, %", |run| {
-            protected(run, |bin| series::served_percent(bin))
+        round.goodput(),
+        round.compare("Protected requests served, %", |point| {
+            let protected = drill.protected(&point.loads);
+            percent(protected.served, protected.offered)
         }),
-        compare(contest, "Latency of protected requests, p99 in ms", |run| {
-            protected(run, |bin| series::p99_ms(bin))
+        round.compare("Latency of protected requests, p99 in ms", |point| {
+            Some(drill.protected(&point.loads).latency_ms(0.99))
+                .filter(|&ms| ms > 0.0)
+                .unwrap_or(f64::NAN)
         }),
-        gauge(contest, "Concurrency limit", |it| it.limit),
-        depth(contest, "Queue depth in the proxy", |it| it.proxy_queue),
-        depth(contest, "Queue depth in the service", |it| {
-            Some(it.service_queue)
-        }),
+        round.gauge("Concurrency limit", |point| point.limit),
+        round.gauge("Queue depth in the proxy", |point| point.queue_depth),
+        round.gauge("Queue depth in the service", |point| point.service_queue),
     ];
-    if !matches!(drill.load.retries, Retries::Never) {
-        let retries = |run: &Run| bins.rate(series::retry_times(run));
-        plots.insert(1, compare(contest, "Retries per second", retries));
+    if drill.scenario.loads.iter().any(|load| load.retries > 0) {
+        let retries = |point: &Point| round.per_second(point.retries);
+        plots.insert(1, round.compare("Retries per second", retries));
     }
     if drill.target(Measure::Relapses).is_some() {
-        plots.insert(1, marks(contest));
+        plots.insert(1, round.marks());
     }
     for plot in &mut plots {
-        plot.shaded = Some(drill.judged.clone());
+        plot.shaded = Some(drill.scenario.judged());
     }
     plots
 }
 
-fn compare(contest: &Contest, title: &str, series: impl Fn(&Run) -> Series) -> Plot {
-    let lines = contest.runs.iter().map(|run| {
-        let label = run.contender.label(&contest.drill);
-        let line = Line::new(label, colour(run.contender), series(run));
-        match run.contender {
-            Contender::Spillway => line.with_stroke(Stroke::Bold),
-            _ => line,
-        }
-    });
-    Plot::new(title, lines.filter(|line| !line.points.is_empty()))
+struct Round<'a> {
+    drill: &'a Drill,
+    runs: &'a [Run],
 }
 
-fn goodput(contest: &Contest) -> Plot {
-    let bins = Bins::of(&contest.drill);
-    let mut plot = compare(contest, "Goodput, requests per second", |run| {
-        let served = run.records.iter().filter(|it| it.served().is_some());
-        bins.rate(served.map(|record| record.last().ended))
-    });
-    let offered = contest.runs.iter().take(1).map(|run| {
-        let rate = bins.rate(run.records.iter().map(|record| record.due));
-        Line::new("Offered", GREY, rate).with_stroke(Stroke::Dashed)
-    });
-    plot.lines.splice(0..0, offered);
-    plot
-}
-
-/// Scaled to the protected contenders' usual range: one runaway line would flatten the others.
-fn gauge(contest: &Contest, title: &str, read: fn(&Sample) -> Option<f64>) -> Plot {
-    let points = |run: &Run| -> Series {
-        let point = |sample: &Sample| Some((sample.at, read(sample)?));
-        run.samples.iter().filter_map(point).collect()
-    };
-    let protected = (contest.runs.iter()).filter(|run| run.contender != Contender::None);
-    let usual = protected.map(|run| quantile(run.samples.iter().filter_map(read), 0.9));
-    Plot {
-        ceiling: Some(2.0 * usual.fold(10.0, f64::max)),
-        ..compare(contest, title, points)
+impl Round<'_> {
+    fn per_second(&self, count: u64) -> f64 {
+        count as f64 / self.drill.scenario.interval
     }
-}
 
-/// Averaged, because a short queue jumps from one sample to the next.
-fn depth(contest: &Contest, title: &str, read: fn(&Sample) -> Option<f64>) -> Plot {
-    let mut plot = gauge(contest, title, read);
-    for line in &mut plot.lines {
-        line.points = Bins::of(&contest.drill).mean(std::mem::take(&mut line.points));
+    /// Each figure is at the middle of its interval.
+    fn line(
+        &self,
+        label: &str,
+        colour: &'static str,
+        run: &Run,
+        figure: impl Fn(&Point) -> f64,
+    ) -> Line {
+        let half = self.drill.scenario.interval / 2.0;
+        let points = run.outcome.timeline.iter();
+        Line::new(
+            label,
+            colour,
+            points.map(|point| (point.at + half, figure(point))),
+        )
     }
-    plot
-}
 
-fn marks(contest: &Contest) -> Plot {
-    let bins = Bins::of(&contest.drill);
-    let lines = contest.run_of(Contender::Spillway).map(|run| {
-        let brownout = bins.marked_percent(run, |marks| marks.brownout);
-        let soft_kill = bins.marked_percent(run, |marks| marks.soft_kill);
-        [
-            Line::new("Browned out", BLUE, brownout),
-            Line::new("Soft-killed", ORANGE, soft_kill),
-        ]
-    });
-    Plot::new(
-        "Spillway's degraded responses, %",
-        lines.into_iter().flatten(),
-    )
+    fn compare(&self, title: &str, figure: impl Fn(&Point) -> f64) -> Plot {
+        let lines = self.runs.iter().map(|run| {
+            let contender = run.contender;
+            let line = self.line(contender.label(self.drill), colour(contender), run, &figure);
+            match contender {
+                Contender::Spillway => line.with_stroke(Stroke::Bold),
+                _ => line,
+            }
+        });
+        Plot::new(title, lines)
+    }
+
+    fn goodput(&self) -> Plot {
+        let served = |point: &Point| self.per_second(point.tally.served);
+        let mut plot = self.compare("Goodput, requests per second", served);
+        let offered = |point: &Point| self.per_second(point.tally.offered);
+        let offered = self.line("Offered", GREY, &self.runs[0], offered);
+        plot.lines.insert(0, offered.with_stroke(Stroke::Dashed));
+        plot
+    }
+
+    /// Scaled to the protected contenders' usual range: one runaway line would flatten the others.
+    fn gauge(&self, title: &str, read: fn(&Point) -> u64) -> Plot {
+        let protected = self
+            .runs
+            .iter()
+            .filter(|run| run.contender != Contender::None);
+        let usual =
+            |run: &Run| quantile(run.outcome.timeline.iter().map(|it| read(it) as f64), 0.9);
+        let mut plot = self.compare(title, |point| read(point) as f64);
+        plot.ceiling = Some(2.0 * protected.map(usual).fold(10.0, f64::max));
+        // A contender that has no such gauge reads 0.
+        plot.lines
+            .retain(|line| line.points.iter().any(|&(_, value)| value > 0.0));
+        plot
+    }
+
+    fn marks(&self) -> Plot {
+        let spillway = self
+            .runs
+            .iter()
+            .filter(|run| run.contender == Contender::Spillway);
+        let lines = spillway.flat_map(|run| {
+            [
+                self.line("Browned out", BLUE, run, |it| {
+                    percent(it.tally.browned_out, it.tally.served)
+                }),
+                self.line("Soft-killed", ORANGE, run, |it| {
+                    percent(it.tally.soft_killed, it.tally.served)
+                }),
+            ]
+        });
+        Plot::new("Spillway's degraded responses, %", lines)
+    }
 }

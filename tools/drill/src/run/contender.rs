@@ -2,15 +2,16 @@
 
 use std::path::Path;
 
+use clap::ValueEnum;
 use serde_json::{Value, json};
 use spillway_rig::{Config, Envoy};
-
-use crate::drill::Drill;
+use spillway_sim::Point;
+use spillway_sim::drills::{Drill, Group};
 
 /// Both the connections and the pending requests: what suits the spike best.
 const BREAKER_SIZE: u32 = 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Contender {
     /// No protection
     None,
@@ -35,12 +36,22 @@ impl Contender {
         }
     }
 
-    pub fn takes_part_in(self, drill: &Drill) -> bool {
-        match self {
-            Self::None | Self::Breaker | Self::Adaptive => drill.baseline.is_none(),
-            Self::Baseline => drill.baseline.is_some(),
-            Self::Spillway => true,
-        }
+    /// Those of `wanted` that take part in a drill. If none is wanted, all are.
+    pub fn in_drill(drill: &Drill, wanted: &[Self]) -> Vec<Self> {
+        let is_wanted = |contender| wanted.is_empty() || wanted.contains(&contender);
+        let takes_part = |contender: &Self| match (contender, drill.group) {
+            (Self::Spillway, _) => is_wanted(Self::Spillway),
+            // Harm is measured against it.
+            (Self::None, Group::Harm) => is_wanted(Self::None) || is_wanted(Self::Spillway),
+            (_, Group::Harm) => false,
+            (Self::Baseline, _) => drill.baseline.is_some() && is_wanted(Self::Baseline),
+            (&rival, _) => drill.baseline.is_none() && is_wanted(rival),
+        };
+        Self::value_variants()
+            .iter()
+            .copied()
+            .filter(takes_part)
+            .collect()
     }
 
     /// Adds this protection to an Envoy that has these clusters.
@@ -62,24 +73,28 @@ impl Contender {
         }
     }
 
-    /// The limit and the queue depth for `cluster`, where this protection has them.
-    pub(super) async fn gauges(self, envoy: &Envoy, cluster: &str) -> (Option<f64>, Option<f64>) {
+    /// The limit, the requests in flight and the queue's depth, summed over `clusters`. Each is 0
+    /// where this protection has none.
+    pub(super) async fn gauges(self, envoy: &Envoy, clusters: &[String]) -> [u64; 3] {
         match self {
-            Self::None => (None, None),
+            Self::None => [0; 3],
             Self::Breaker => {
-                let pending = format!("cluster.{cluster}.upstream_rq_pending_active");
-                let pending = envoy.stat(&pending).await as f64;
-                (Some(BREAKER_SIZE.into()), Some(pending))
+                let mut pending = 0;
+                for cluster in clusters {
+                    pending += envoy
+                        .stat(&format!("cluster.{cluster}.upstream_rq_pending_active"))
+                        .await;
+                }
+                [u64::from(BREAKER_SIZE) * clusters.len() as u64, 0, pending]
             }
             Self::Adaptive => {
                 let limit =
                     "http.ingress.adaptive_concurrency.gradient_controller.concurrency_limit";
-                (Some(envoy.stat(limit).await as f64), None)
+                [envoy.stat(limit).await, 0, 0]
             }
             Self::Baseline | Self::Spillway => {
                 let stats = envoy.stats().await;
-                let read = |name| stats.values(name, &[("pool", cluster)]).first().copied();
-                (read("spillway_limit"), read("spillway_queue_depth"))
+                Point::GAUGES.map(|name| stats.values(name, &[]).iter().sum::<f64>() as u64)
             }
         }
     }

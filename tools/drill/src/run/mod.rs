@@ -2,22 +2,25 @@
 
 mod contender;
 mod stage;
+mod wrk;
 
 use std::convert::Infallible;
-use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::num::NonZeroU16;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
+use spillway_sim::drills::Drill;
+use spillway_sim::world::World;
+use spillway_sim::{Outcome, Record};
 use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep_until};
 
 pub use self::contender::{Contender, adaptive_concurrency};
 use self::stage::Stage;
-use crate::drill::Drill;
-use crate::load::Record;
-use crate::score::Contest;
-use crate::time::Seconds;
-
-const SAMPLE_EVERY: Seconds = 0.25;
+use crate::contest::Contest;
+use crate::driver::{self, Hosts, Played};
 
 /// What all runs have in common.
 #[derive(Clone, Debug, clap::Args)]
@@ -27,78 +30,115 @@ pub struct Setup {
     pub module: PathBuf,
     /// Decides the arrivals and the work; each contender gets the same
     #[arg(long, default_value_t = 1)]
-    pub seed: u64,
+    pub seed: u32,
 }
 
-/// What happened in one drill with one contender.
+/// What happened in one drill with one contender and one seed.
 pub struct Run {
     pub contender: Contender,
-    pub records: Vec<Record>,
-    pub samples: Vec<Sample>,
-    /// Requests that the proxies received.
-    pub proxied: u64,
+    pub seed: u64,
+    pub outcome: Outcome,
+    /// A phrase for each way in which the machine may have bent the figures.
+    pub disturbances: Vec<String>,
 }
 
-/// The state of the first service, and of all the proxies together for that service.
-#[derive(Clone, Copy, Debug)]
-pub struct Sample {
-    pub at: Seconds,
-    pub limit: Option<f64>,
-    pub proxy_queue: Option<f64>,
-    pub service_queue: f64,
-}
-
-/// Tells `watch` of each request that has ended.
+/// Tells `watch` of each attempt that has ended.
 pub async fn play(
     drill: &Drill,
     contender: Contender,
-    setup: &Setup,
+    module: &Path,
+    seed: u64,
     watch: impl FnMut(&Record),
 ) -> anyhow::Result<Run> {
-    let stage = Stage::set(drill, contender, setup).await?;
-    let entrances = stage.entrances();
-    let mut samples = Vec::new();
-    let records = tokio::select! {
-        records = drill.load.send(&entrances, stage.clock, setup.seed, watch) => records,
-        never = keep_sampling(&stage, &mut samples) => match never {},
+    let scenario = &drill.scenario.with_seed(seed);
+    let Played {
+        outcome,
+        disturbances,
+    } = if saturates_proxy(drill) {
+        let host = wrk::Host::start()?;
+        let stage = Stage::set(drill, contender, module, &[vec![host.port]]).await?;
+        let playing = wrk::play(scenario, stage.entrances()[0], &host);
+        with_stats(playing, &stage, scenario.interval).await?
+    } else {
+        let mut hosts = Hosts::start(scenario)?;
+        let stage = Stage::set(drill, contender, module, &hosts.ports).await?;
+        let (world, entrances) = (World::new(scenario).observed_by(watch), stage.entrances());
+        let playing = driver::play(world, &entrances, &mut hosts);
+        with_stats(playing, &stage, scenario.interval).await?
     };
-    samples.retain(|sample| sample.at <= drill.load.duration);
     Ok(Run {
         contender,
-        records,
-        samples,
-        proxied: stage.proxied().await,
+        seed,
+        outcome,
+        disturbances,
     })
 }
 
-async fn keep_sampling(stage: &Stage, samples: &mut Vec<Sample>) -> Infallible {
+fn saturates_proxy(drill: &Drill) -> bool {
+    drill.scenario.proxy_cpu > 0.0
+}
+
+/// Adds to the outcome what only the proxies know.
+async fn with_stats(
+    playing: impl Future<Output = anyhow::Result<Played>>,
+    stage: &Stage,
+    interval: f64,
+) -> anyhow::Result<Played> {
+    let mut gauges = Vec::new();
+    let mut played = tokio::select! {
+        played = playing => played?,
+        never = keep_reading(stage, interval, &mut gauges) => match never {},
+    };
+    played.outcome.set_gauges(gauges);
+    played.outcome.proxied = stage.proxied().await;
+    Ok(played)
+}
+
+async fn keep_reading(stage: &Stage, interval: f64, gauges: &mut Vec<[u64; 3]>) -> Infallible {
+    let mut next = Instant::now();
     loop {
-        let next = stage.clock.now() + SAMPLE_EVERY;
-        stage.clock.sleep_until(next).await;
-        samples.push(stage.sample().await);
+        next += Duration::from_secs_f64(interval);
+        sleep_until(next).await;
+        gauges.push(stage.gauges().await);
     }
 }
 
-/// Plays each drill with each contender that takes part in it, `jobs` runs at a time.
+/// Plays each drill with each seed and each of `contenders` that takes part in it, `jobs` runs at
+/// a time. A drill that saturates the proxy runs alone.
 pub async fn play_all(
     drills: Vec<Drill>,
     contenders: &[Contender],
-    setup: &Setup,
-    jobs: NonZeroUsize,
+    module: &Path,
+    seeds: Range<u64>,
+    jobs: NonZeroU16,
 ) -> anyhow::Result<Vec<Contest>> {
-    let turns = Arc::new(Semaphore::new(jobs.get()));
+    let turns = Arc::new(Semaphore::new(jobs.get().into()));
     let mut started = Vec::new();
     for drill in drills {
         let mut runs = Vec::new();
-        for &contender in contenders.iter().filter(|it| it.takes_part_in(&drill)) {
-            let turn = Arc::clone(&turns).acquire_owned().await?;
-            let (name, label) = (drill.name, contender.label(&drill));
-            eprintln!("{name}, {label}: {:.0} s", drill.load.duration);
-            let (drill, setup) = (drill.clone(), setup.clone());
-            runs.push(tokio::task::spawn_blocking(move || {
-                let _turn = turn;
-                play_on_this_thread(&drill, contender, &setup)
-            }));
+        for seed in seeds.clone() {
+            for contender in Contender::in_drill(&drill, contenders) {
+                let needed = if saturates_proxy(&drill) {
+                    jobs.get()
+                } else {
+                    1
+                };
+                let turn = Arc::clone(&turns).acquire_many_owned(needed.into()).await?;
+                let (name, label) = (drill.name, contender.label(&drill));
+                eprintln!(
+                    "{name}, {label}, seed {seed}: {:.0} s",
+                    drill.scenario.seconds
+                );
+                let (drill, module) = (drill.clone(), module.to_owned());
+                runs.push(tokio::task::spawn_blocking(move || {
+                    let _turn = turn;
+                    // With a runtime of its own, a run leaves no connection or timer behind.
+                    let runtime = tokio::runtime::Builder::new_current_thread()
+                        .enable_all()
+                        .build()?;
+                    runtime.block_on(play(&drill, contender, &module, seed, |_| ()))
+                }));
+            }
         }
         started.push((drill, runs));
     }
@@ -111,12 +151,4 @@ pub async fn play_all(
         contests.push(Contest { drill, runs });
     }
     Ok(contests)
-}
-
-/// With a runtime of its own, a run leaves no connection or timer behind for the next.
-fn play_on_this_thread(drill: &Drill, contender: Contender, setup: &Setup) -> anyhow::Result<Run> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    runtime.block_on(play(drill, contender, setup, |_| ()))
 }

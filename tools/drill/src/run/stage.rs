@@ -1,50 +1,52 @@
-//! The services and Envoys of one run.
+//! The Envoys of one run.
 
 use std::net::SocketAddr;
+use std::path::Path;
 
 use serde_json::json;
 use spillway_rig::Config;
+use spillway_sim::Scenario;
+use spillway_sim::drills::Drill;
+use tokio::sync::Mutex;
 
-use super::{Contender, Sample, Setup};
+use super::Contender;
 use crate::Proxy;
-use crate::drill::{Drill, path_to};
-use crate::service::{Port, Service};
-use crate::time::Clock;
+use crate::driver::LOAD_HEADER;
 
-const ENVOY_WORKERS: usize = 2;
+/// Starting an Envoy takes a core for a moment. Several at once would starve the runs under way.
+static STARTING: Mutex<()> = Mutex::const_new(());
 
 pub struct Stage {
-    /// Starts when all is ready.
-    pub clock: Clock,
     contender: Contender,
-    services: Vec<Service>,
+    clusters: Vec<String>,
     proxies: Vec<Proxy>,
     /// One in front of each proxy, or none.
     calling_envoys: Vec<Proxy>,
 }
 
 impl Stage {
-    pub async fn set(drill: &Drill, contender: Contender, setup: &Setup) -> anyhow::Result<Self> {
-        let ports = drill.services.iter().map(|_| Port::bind());
-        let ports = ports.collect::<Result<Vec<_>, _>>()?;
-        let clusters: Vec<_> = (0..ports.len()).map(cluster_of).collect();
+    /// `ports` are by service and replica.
+    pub async fn set(
+        drill: &Drill,
+        contender: Contender,
+        module: &Path,
+        ports: &[Vec<u16>],
+    ) -> anyhow::Result<Self> {
+        let _turn = STARTING.lock().await;
+        let scenario = &drill.scenario;
+        let clusters = Vec::from_iter(scenario.services.iter().map(|it| it.name.clone()));
         let (mut proxies, mut calling_envoys) = (Vec::new(), Vec::new());
-        for _ in 0..drill.proxies {
-            let config = contender.protect(gateway(&ports), &clusters, drill, &setup.module);
+        for _ in 0..scenario.proxies {
+            let config = contender.protect(gateway(scenario, ports), &clusters, drill, module);
             let proxy = Proxy::start(config).await?;
-            if let Some(retries) = drill.calling_envoy_retries {
-                calling_envoys.push(Proxy::start(calling_envoy(&proxy, retries)).await?);
+            if scenario.mesh_retries > 0 {
+                calling_envoys.push(Proxy::start(calling_envoy(&proxy, scenario)).await?);
             }
             proxies.push(proxy);
         }
-        let clock = Clock::start();
-        let services = (ports.into_iter().zip(&drill.services).zip(1..))
-            .map(|((port, spec), n)| Service::start(port, spec.clone(), clock, setup.seed ^ n))
-            .collect();
         Ok(Self {
-            clock,
             contender,
-            services,
+            clusters,
             proxies,
             calling_envoys,
         })
@@ -59,17 +61,14 @@ impl Stage {
         first.iter().map(|proxy| proxy.address).collect()
     }
 
-    pub async fn sample(&self) -> Sample {
-        let mut gauges = Vec::new();
+    /// Summed over the proxies.
+    pub async fn gauges(&self) -> [u64; 3] {
+        let mut sums = [0; 3];
         for proxy in &self.proxies {
-            gauges.push(self.contender.gauges(&proxy.envoy, &cluster_of(0)).await);
+            let gauges = self.contender.gauges(&proxy.envoy, &self.clusters).await;
+            sums = std::array::from_fn(|index| sums[index] + gauges[index]);
         }
-        Sample {
-            at: self.clock.now(),
-            limit: gauges.iter().map(|(limit, _)| *limit).sum(),
-            proxy_queue: gauges.iter().map(|(_, queue)| *queue).sum(),
-            service_queue: self.services[0].waiting() as f64,
-        }
+        sums
     }
 
     pub async fn proxied(&self) -> u64 {
@@ -81,37 +80,42 @@ impl Stage {
     }
 }
 
-fn cluster_of(service: usize) -> String {
-    format!("service-{service}")
-}
-
 /// In a drill a few connections stand for all clients, so most of their requests may be given up.
 /// By default Envoy closes such connections, and so does its usual HTTP/2 codec.
-fn envoy() -> Config {
+fn envoy(workers: usize) -> Config {
     let runtime = json!({"overload.premature_reset_total_stream_count": u32::MAX});
     let layers = json!({"layers": [{"name": "drill", "static_layer": runtime}]});
     let http2 = json!({"max_concurrent_streams": 100_000, "use_oghttp2_codec": true});
     Config::without_filter()
-        .workers(ENVOY_WORKERS)
+        .workers(workers)
         .patch_manager(json!({"http2_protocol_options": http2}))
         .edit(move |bootstrap| bootstrap["layered_runtime"] = layers.clone())
 }
 
-fn gateway(services: &[Port]) -> Config {
-    let mut config = envoy();
-    for (index, port) in services.iter().enumerate() {
-        let cluster = cluster_of(index);
-        config = config.cluster(&cluster, port.address.port());
-        config = config.route_to(&path_to(index), &cluster);
+/// Has a round-robin cluster for each service, and a route for each load.
+fn gateway(scenario: &Scenario, ports: &[Vec<u16>]) -> Config {
+    let mut config = envoy(scenario.threads);
+    for (service, ports) in scenario.services.iter().zip(ports) {
+        config = config.cluster_of(&service.name, ports);
+    }
+    for (index, load) in scenario.loads.iter().enumerate() {
+        let of_load = json!({"name": LOAD_HEADER, "string_match": {"exact": index.to_string()}});
+        config = config.route(json!({
+            "match": {"prefix": "/", "headers": [of_load]},
+            "route": {
+                "cluster": scenario.services[load.service].name,
+                "timeout": format!("{:.3}s", load.route_timeout.unwrap_or(0.0)),
+            },
+        }));
     }
     config
 }
 
-fn calling_envoy(proxy: &Proxy, retries: u32) -> Config {
-    let retry_policy = json!({"retry_on": "5xx", "num_retries": retries});
+fn calling_envoy(proxy: &Proxy, scenario: &Scenario) -> Config {
+    let retry_policy = json!({"retry_on": "5xx", "num_retries": scenario.mesh_retries});
     // The default of three retries at a time would hide what the filter's replies do.
     let thresholds = json!([{"max_retries": 100_000, "max_requests": 100_000}]);
-    envoy()
+    envoy(scenario.threads)
         .cluster("proxy", proxy.address.port())
         .http2_to("proxy")
         .patch_cluster(
@@ -131,7 +135,7 @@ mod tests {
     use tokio::task::JoinSet;
 
     use super::*;
-    use crate::load::{get, pool};
+    use crate::net::{get, pool};
 
     #[tokio::test]
     async fn a_connection_outlives_many_requests_that_are_given_up() {
@@ -139,7 +143,7 @@ mod tests {
             "@type": "type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault",
             "delay": {"fixed_delay": "600s", "percentage": {"numerator": 100}},
         }});
-        let proxy = Proxy::start(envoy().before(never_answer)).await.unwrap();
+        let proxy = Proxy::start(envoy(2).before(never_answer)).await.unwrap();
         let stat = async |name| proxy.envoy.stat(&format!("http.ingress.{name}")).await;
         let active = async || stat("downstream_rq_active").await;
         let connection = pool(Version::HTTP_2);

@@ -109,9 +109,14 @@ impl Config {
     }
 
     /// Adds an HTTP/1.1 cluster on a loopback port, with no circuit breaker in the way.
-    pub fn cluster(mut self, name: &str, port: u16) -> Self {
+    pub fn cluster(self, name: &str, port: u16) -> Self {
+        self.cluster_of(name, &[port])
+    }
+
+    /// The same with several hosts, which take turns.
+    pub fn cluster_of(mut self, name: &str, ports: &[u16]) -> Self {
         self.clusters
-            .insert(name.into(), render::cluster(name, port));
+            .insert(name.into(), render::cluster(name, ports));
         self
     }
 

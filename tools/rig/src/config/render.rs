@@ -122,8 +122,9 @@ impl Config {
     }
 }
 
-pub fn cluster(name: &str, port: u16) -> Value {
+pub fn cluster(name: &str, ports: &[u16]) -> Value {
     let unlimited = 1_000_000;
+    let host = |&port: &u16| json!({"endpoint": {"address": loopback(port)}});
     json!({
         "name": name,
         "connect_timeout": "60s",
@@ -134,7 +135,7 @@ pub fn cluster(name: &str, port: u16) -> Value {
         }]},
         "load_assignment": {
             "cluster_name": name,
-            "endpoints": [{"lb_endpoints": [{"endpoint": {"address": loopback(port)}}]}],
+            "endpoints": [{"lb_endpoints": Vec::from_iter(ports.iter().map(host))}],
         },
     })
 }

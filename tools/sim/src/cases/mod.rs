@@ -1,19 +1,41 @@
-//! The scenarios that the `auto` limit is judged by: seven drills, and cases drawn at random.
+//! Services, loads and events drawn at random.
 
+mod case;
 mod drawn;
-mod drills;
+mod harm;
+mod parts;
 
+use std::sync::OnceLock;
+
+use serde_json::{Value, json};
+use spillway::control::Parameters;
 use spillway::policy::Policy;
 
-pub use drawn::{Case, healthy, long_overload, overload};
-pub use drills::{Drill, Score, drills};
+pub use case::Case;
+pub use drawn::{healthy, long_overload, overload};
+pub use harm::{Harm, harm};
 
 use crate::scenario::{Load, Rate, Seconds};
 
-/// The one policy for every case. It names two headers, and tunes nothing.
+/// If set, the `auto` limit has these in every case and drill of this process.
+pub static PARAMETERS: OnceLock<Parameters> = OnceLock::new();
+
+/// The policy of the overloads and the drills. It names two headers, and tunes nothing.
+pub fn usual_policy() -> Value {
+    json!({"class": {"header": "x-request-class"}, "caller": [{"header": "x-caller"}]})
+}
+
+/// The [usual policy](usual_policy), loaded.
 pub fn policy() -> Policy {
-    let text = br#"{"class": {"header": "x-request-class"}, "caller": [{"header": "x-caller"}]}"#;
-    Policy::from_plugin_config(text).expect("the policy is valid")
+    load_policy(&usual_policy())
+}
+
+pub(crate) fn load_policy(policy: &Value) -> Policy {
+    let loaded = Policy::from_plugin_config(policy.to_string().as_bytes());
+    Policy {
+        parameters: PARAMETERS.get().cloned().unwrap_or_default().into(),
+        ..loaded.expect("the policy is valid")
+    }
 }
 
 /// 10% critical, 60% normal and 30% background requests, in that order.
@@ -29,6 +51,7 @@ pub fn classes(rates: &[(Seconds, f64)], deadline: Seconds) -> Vec<Load> {
         headers: [("x-request-class".into(), class.into())].into(),
         caller_header: Some("x-caller".into()),
         deadline,
+        protected: class == "critical",
         ..Load::default()
     };
     [("critical", 0.1), ("normal", 0.6), ("background", 0.3)]

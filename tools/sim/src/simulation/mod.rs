@@ -1,106 +1,115 @@
-//! The event loop.
+//! Drives a [`World`] in virtual time, through simulated proxies that run the filter's core.
 
-mod attempts;
-mod judge;
+mod transit;
 
-use std::collections::HashMap;
 use std::rc::Rc;
 
 use fastrand::Rng;
+use hashbrown::HashMap;
 use spillway::policy::Policy;
 use spillway::time::{Micros, SECOND};
 use spillway::{CallReply, RequestId};
 
 use crate::agenda::Agenda;
-use crate::clients::Clients;
-use crate::outcome::{Outcome, Record};
+use crate::outcome::{Outcome, Point, Record};
 use crate::proxy::{Input, Output, Proxy};
-use crate::scenario::{Change, Fault, FaultKind, Scenario, Seconds, micros};
-use crate::service::Server;
-use attempts::Attempt;
-use judge::Judge;
+use crate::scenario::{Fault, FaultKind, Scenario, Seconds, micros};
+use crate::world::World;
+use transit::Transit;
 
 /// A run starts at a random wall time in the hour after this, which is in 2026.
 const EPOCH: Micros = 1_790_000_000 * SECOND;
-/// Clocks that NTP keeps differ by up to this much.
-const CLOCK_SKEW: Micros = 20_000;
+/// More than any request needs, so that only a run of mostly timers is stopped for its events.
+const EVENTS_PER_REQUEST: u64 = 16;
 
 enum Event {
-    Arrival {
-        load: usize,
+    /// A request's head reaches its proxy.
+    Enter(RequestId),
+    Respond {
+        id: RequestId,
+        status: u16,
+        ends: bool,
     },
-    Retry(Box<Record>),
-    Respond(RequestId, u16),
-    EndStream(RequestId),
-    GiveUp(RequestId),
+    EndResponse(RequestId),
+    RouteTimeout(RequestId),
     Callback {
         proxy: usize,
         thread: usize,
         input: Input,
     },
-    Change {
-        service: usize,
-        change: Change,
-    },
     Fault(Fault),
-    /// A stall ends. Every event lets the threads that are free run.
-    Resume,
-    StartJudging,
-    EndInterval,
+    EndStall {
+        proxy: usize,
+    },
+    ReadGauges,
 }
 
-/// A scenario being played under a policy.
+/// A scenario being played.
 ///
 /// It panics if a load or a fault names a service, proxy or thread that the scenario lacks.
 pub struct Simulation<'a> {
-    scenario: Scenario,
+    world: World<'a>,
     now: Micros,
     agenda: Agenda<Event>,
+    /// Empty when there is no filter.
     proxies: Vec<Proxy>,
-    servers: Vec<Server>,
-    clients: Vec<Clients>,
-    attempts: HashMap<RequestId, Attempt>,
-    last_id: RequestId,
-    retries_due: usize,
-    judge: Judge,
-    observer: Box<dyn FnMut(&Record) + 'a>,
+    /// The proxies that may have callbacks to run.
+    woken: Vec<usize>,
+    transits: HashMap<RequestId, Transit>,
+    /// By proxy and thread.
+    busy_until: Vec<Vec<Micros>>,
+    /// The open requests that each proxy has forwarded.
+    forwarded: Vec<usize>,
+    peak_forwarded: usize,
+    proxied: u64,
+    /// The steps taken and the events handled.
+    events: u64,
+    /// The limit, the requests in flight and the queue's depth, at the end of each interval.
+    gauges: Vec<[u64; 3]>,
 }
 
 impl<'a> Simulation<'a> {
     pub fn new(scenario: &Scenario, policy: impl Into<Rc<Policy>>) -> Self {
+        let mut simulation = Self::without_filter(scenario);
         let policy = policy.into();
-        let mut rng = Rng::with_seed(scenario.seed);
+        // Not the world's sequence, which starts from the seed itself.
+        let mut rng = Rng::with_seed(!scenario.seed);
         let epoch = EPOCH + rng.u64(..3_600 * SECOND);
-        let services = scenario.services.iter().cloned();
-        let mut simulation = Self {
+        for index in 0..scenario.proxies {
+            let epoch = epoch + rng.u64(..=micros(scenario.clock_skew));
+            let proxy = Proxy::new(Rc::clone(&policy), scenario.threads, epoch, rng.fork());
+            simulation.proxies.push(proxy);
+            simulation.woken.push(index);
+        }
+        for &fault in &scenario.faults {
+            simulation.after(micros(fault.at), Event::Fault(fault));
+        }
+        simulation.plan_gauges();
+        simulation.settle();
+        simulation
+    }
+
+    /// The proxies forward every request at once, and have no faults.
+    pub fn without_filter(scenario: &Scenario) -> Self {
+        Self {
+            world: World::new(scenario),
             now: 0,
             agenda: Agenda::new(),
-            servers: services
-                .map(|service| Server::new(service, rng.fork()))
-                .collect(),
-            clients: (0..scenario.loads.len())
-                .map(|load| Clients::new(scenario, load, rng.fork()))
-                .collect(),
-            proxies: (0..scenario.proxies)
-                .map(|_| {
-                    let epoch = epoch + rng.u64(..CLOCK_SKEW);
-                    Proxy::new(Rc::clone(&policy), scenario.threads, epoch, rng.fork())
-                })
-                .collect(),
-            attempts: HashMap::new(),
-            last_id: 0,
-            retries_due: 0,
-            judge: Judge::new(scenario),
-            observer: Box::new(|_| {}),
-            scenario: scenario.clone(),
-        };
-        simulation.plan();
-        simulation
+            proxies: Vec::new(),
+            woken: Vec::new(),
+            transits: HashMap::new(),
+            busy_until: vec![vec![0; scenario.threads]; scenario.proxies],
+            forwarded: vec![0; scenario.proxies],
+            peak_forwarded: 0,
+            proxied: 0,
+            events: 0,
+            gauges: Vec::new(),
+        }
     }
 
     /// Shows `observer` each attempt as it ends.
     pub fn observed_by(mut self, observer: impl FnMut(&Record) + 'a) -> Self {
-        self.observer = Box::new(observer);
+        self.world = self.world.observed_by(observer);
         self
     }
 
@@ -112,11 +121,30 @@ impl<'a> Simulation<'a> {
 
     /// Plays the rest, until every request has ended.
     pub fn finish(mut self) -> Outcome {
-        self.run_until(self.scenario.seconds);
-        while !self.attempts.is_empty() || self.retries_due > 0 {
+        self.run_until(self.world.scenario().seconds);
+        while !self.world.is_over() {
             self.step();
         }
-        self.judge.verdict(&self.servers, &self.proxies)
+        let mut outcome = Outcome {
+            proxied: self.proxied,
+            peak_forwarded: self.peak_forwarded,
+            lost_races: self.proxies.iter().map(|it| it.lost_races.get()).sum(),
+            logs: self.proxies.iter().map(|it| it.log.take()).collect(),
+            ..self.world.outcome()
+        };
+        outcome.set_gauges(self.gauges);
+        outcome
+    }
+
+    /// The same, but `None` as soon as the run takes more than so many requests, or as much work.
+    pub fn finish_within(mut self, requests: u64) -> Option<Outcome> {
+        while !self.world.is_over() {
+            if self.proxied > requests || self.events / EVENTS_PER_REQUEST > requests {
+                return None;
+            }
+            self.step();
+        }
+        Some(self.finish())
     }
 
     /// A proxy's counters or gauges with this name and at least these labels, summed.
@@ -124,78 +152,87 @@ impl<'a> Simulation<'a> {
         self.proxies[proxy].stat(name, labels)
     }
 
-    fn plan(&mut self) {
-        for (service, model) in self.scenario.services.iter().enumerate() {
-            for &change in &model.changes {
-                self.agenda
-                    .add(micros(change.at), Event::Change { service, change });
-            }
-        }
-        for &fault in &self.scenario.faults {
-            self.agenda.add(micros(fault.at), Event::Fault(fault));
-        }
-        for load in 0..self.clients.len() {
-            self.plan_arrival(load);
-        }
-        self.after(micros(self.scenario.judged_from), Event::StartJudging);
-        self.after(self.judge.interval, Event::EndInterval);
-        self.run_proxies();
-    }
-
     fn after(&mut self, delay: Micros, event: Event) {
         self.agenda.add(self.now.saturating_add(delay), event);
     }
 
     fn next_due(&self) -> Micros {
-        let done = self.servers.iter().filter_map(Server::next_done);
-        let due = done
-            .chain(self.agenda.next_due())
+        let window = micros(self.world.scenario().race_window).max(1);
+        let due = self
+            .world
+            .next_due()
+            .into_iter()
+            .chain(self.agenda.next_due());
+        let due = due
             .min()
-            .unwrap_or(Micros::MAX);
-        due.next_multiple_of(micros(self.scenario.race_window).max(1))
-            .max(self.now)
+            .and_then(|due| due.checked_next_multiple_of(window));
+        due.unwrap_or(Micros::MAX).max(self.now)
     }
 
     fn step(&mut self) {
+        self.events += 1;
         self.now = self.next_due();
-        for service in 0..self.servers.len() {
-            while let Some(id) = self.servers[service].take_done(self.now) {
-                self.respond_soon(id, 200);
-            }
-        }
+        self.world.advance(self.now);
+        self.obey_all();
         while let Some(event) = self.agenda.take_due(self.now) {
+            self.events += 1;
             self.handle(event);
         }
-        self.run_proxies();
+        self.settle();
+    }
+
+    fn obey_all(&mut self) {
+        while let Some(command) = self.world.next_command() {
+            self.obey(command);
+        }
+    }
+
+    /// Runs the proxies until neither they nor the world have more to do at this instant.
+    fn settle(&mut self) {
+        self.obey_all();
+        while let Some(proxy) = self.woken.pop() {
+            self.proxies[proxy].run(self.now);
+            while let Some(output) = self.proxies[proxy].outputs.get_mut().pop_front() {
+                self.carry_out(proxy, output);
+            }
+            self.obey_all();
+        }
+    }
+
+    fn post(&mut self, proxy: usize, thread: usize, input: Input) {
+        if let Some(filter) = self.proxies.get(proxy) {
+            filter.post(thread, input);
+            self.woken.push(proxy);
+        }
     }
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Arrival { load } => self.arrive(load),
-            Event::Retry(record) => self.retry(*record),
-            Event::Respond(id, status) => self.respond(id, status),
-            Event::EndStream(id) => self.close(id),
-            Event::GiveUp(id) => self.give_up(id),
+            Event::Enter(id) => self.enter(id),
+            Event::Respond { id, status, ends } => self.respond(id, status, ends),
+            Event::EndResponse(id) => self.end_response(id, true),
+            Event::RouteTimeout(id) => self.time_out(id),
             Event::Callback {
                 proxy,
                 thread,
                 input,
-            } => self.proxies[proxy].post(thread, input),
-            Event::Change { service, change } => {
-                self.judge.count_capacity(self.now, &self.servers);
-                self.servers[service].change(self.now, change);
-            }
+            } => self.post(proxy, thread, input),
             Event::Fault(fault) => self.inflict(fault),
-            Event::Resume => {}
-            Event::StartJudging => self.servers.iter_mut().for_each(Server::forget_luck),
-            Event::EndInterval => {
-                self.judge
-                    .end_interval(self.now, &self.servers, &self.proxies);
-                self.after(
-                    self.judge.interval - self.now % self.judge.interval,
-                    Event::EndInterval,
-                );
+            Event::EndStall { proxy } => self.woken.push(proxy),
+            Event::ReadGauges => {
+                let sum = |name| self.proxies.iter().map(|it| it.stat(name, &[])).sum();
+                self.gauges.push(Point::GAUGES.map(sum));
+                self.plan_gauges();
             }
+        }
+    }
+
+    fn plan_gauges(&mut self) {
+        let scenario = self.world.scenario();
+        let interval = micros(scenario.interval).max(1);
+        let start = self.gauges.len() as u64 * interval;
+        if start < micros(scenario.seconds) {
+            self.agenda.add(start + interval, Event::ReadGauges);
         }
     }
 
@@ -205,7 +242,7 @@ impl<'a> Simulation<'a> {
             FaultKind::Trap { thread } => proxy.trap(thread),
             FaultKind::Stall { thread, seconds } => {
                 proxy.stall(thread, self.now + micros(seconds));
-                self.after(micros(seconds), Event::Resume);
+                self.after(micros(seconds), Event::EndStall { proxy: fault.proxy });
             }
             FaultKind::ClockStep { seconds } => {
                 proxy.epoch = proxy
@@ -215,21 +252,14 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    fn run_proxies(&mut self) {
-        for proxy in 0..self.proxies.len() {
-            self.proxies[proxy].run(self.now);
-            while let Some(output) = self.proxies[proxy].outputs.get_mut().pop_front() {
-                self.carry_out(proxy, output);
-            }
-        }
-    }
-
     fn carry_out(&mut self, proxy: usize, output: Output) {
         let (delay, thread, input) = match output {
             Output::Decided(id, action) => return self.act_on(id, action),
-            Output::Wake { thread, topic } => {
-                (micros(self.scenario.wake_delay), thread, Input::Wake(topic))
-            }
+            Output::Wake { thread, topic } => (
+                micros(self.world.scenario().wake_delay),
+                thread,
+                Input::Wake(topic),
+            ),
             Output::Timer {
                 thread,
                 timer,

@@ -13,7 +13,7 @@ const LEAST_CHANCE: f64 = 1e-18;
 #[repr(C)]
 pub struct Hypothesis {
     pub chance: f32,
-    /// The log of seconds.
+    /// A log latency, with its variance.
     pub idle: f32,
     pub variance: f32,
 }

@@ -26,7 +26,7 @@ const PRECISION: f64 = 0.025;
 #[derive(Clone, Copy, Debug)]
 pub struct Prior {
     pub in_flight: f64,
-    /// The log of the typical latency in seconds, and its standard error.
+    /// The log of the typical latency, and its standard error. The unit is the calm median.
     pub log_latency: f64,
     pub error: f64,
     pub mean_latency: f64,
@@ -46,11 +46,11 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    pub fn of(reading: &Reading) -> Self {
+    pub fn of(reading: &Reading, error: f64) -> Self {
         Self {
             level: reading.in_flight.ln(),
             log_latency: reading.log_latency,
-            error: 0.0,
+            error,
             step: 0.0,
             lone_step: 0.0,
         }
