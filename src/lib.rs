@@ -1,7 +1,7 @@
 //! Overload control for Envoy and Istio.
 //!
 //! Everything outside `proxy` is the core. It does no I/O and reads no clock: each call gets a
-//! [`Turn`] and leaves [`Effect`]s behind, so the same code runs in Envoy, in the simulator and in
+//! [`Context`] and leaves [`Effect`]s behind, so the same code runs in Envoy, in the simulator and in
 //! the CLI.
 
 // A trap fails every request that the worker has in flight.
@@ -16,6 +16,7 @@
 
 pub mod admin;
 pub mod admission;
+mod context;
 pub mod control;
 pub mod degrade;
 pub mod fleet;
@@ -34,6 +35,5 @@ pub mod telemetry;
 #[cfg(test)]
 mod testing;
 pub mod time;
-mod turn;
 
-pub use turn::{Call, CallId, CallReply, Effect, RequestId, Topic, Turn};
+pub use context::{Call, CallId, CallReply, Context, Effect, RequestId, Topic};

@@ -5,7 +5,7 @@ use crate::request::{FixedAttributes, Header, Request};
 use crate::store::{MemoryStore, Namespace};
 use crate::telemetry::{Pending, Stats};
 use crate::time::{Micros, SECOND};
-use crate::{Effect, Turn};
+use crate::{Context, Effect};
 
 pub struct World {
     pub now: Micros,
@@ -28,8 +28,8 @@ impl Default for World {
 }
 
 impl World {
-    pub fn turn(&mut self) -> Turn<'_> {
-        Turn {
+    pub fn context(&mut self) -> Context<'_> {
+        Context {
             now: self.now,
             wall: self.now + 1_800_000_000 * SECOND,
             store: &self.store,

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::Tally;
-use crate::Turn;
+use crate::Context;
 use crate::degrade::{
     Board, Cause, Condition, Entry, Order, Orders, PoolView, Target, Write, describe_trigger,
     timestamp,
@@ -33,17 +33,17 @@ pub struct Status<'a> {
 }
 
 impl Status<'_> {
-    pub fn document(&self, turn: &Turn, viewer: &Token) -> Value {
-        let (policy, now) = (self.policy, turn.now);
-        let ranking = self.tally.ranking(turn.store, now);
+    pub fn document(&self, cx: &Context, viewer: &Token) -> Value {
+        let (policy, now) = (self.policy, cx.now);
+        let ranking = self.tally.ranking(cx.store, now);
         let pools = (0..)
             .zip(self.pools)
-            .map(|(index, pool)| self.pool(turn, index, pool));
+            .map(|(index, pool)| self.pool(cx, index, pool));
         let features = self.board.features(policy, now);
         let rules = self.board.rules(policy, now);
         let signals = policy.signals.iter().enumerate();
         let signals =
-            signals.map(|(index, it)| signal(it, &self.signals.get(turn.store, index), now));
+            signals.map(|(index, it)| signal(it, &self.signals.get(cx.store, index), now));
         let throttled = ranking.callers.iter().take(CALLERS_SHOWN);
         let role = match viewer.role {
             Role::Viewer => "viewer",
@@ -56,7 +56,7 @@ impl Status<'_> {
             "mode": mode(policy.mode),
             "note": (observes || policy.mode == Mode::Observe).then_some(OBSERVE_NOTE),
             "scope": "proxy",
-            "time": timestamp(turn.wall),
+            "time": timestamp(cx.wall),
             "counting_since": ranking.since.map(timestamp),
             "token": object!({"name": viewer.name, "role": role}),
             "pools": Value::from_iter(pools),
@@ -80,7 +80,7 @@ impl Status<'_> {
         })
     }
 
-    fn pool(&self, turn: &Turn, index: u32, pool: &PoolView) -> Value {
+    fn pool(&self, cx: &Context, index: u32, pool: &PoolView) -> Value {
         let load = &pool.readings;
         let algorithm = match pool.policy.limit {
             Limit::Auto { .. } => "auto",
@@ -89,10 +89,10 @@ impl Status<'_> {
             Limit::None => "none",
         };
         let mut outcomes = Map::new();
-        for (outcome, count) in self.tally.outcomes(turn.store, index) {
+        for (outcome, count) in self.tally.outcomes(cx.store, index) {
             outcomes.insert(outcome.to_owned(), count.into());
         }
-        let brownout = self.board.brownout(self.policy, pool, turn.now);
+        let brownout = self.board.brownout(self.policy, pool, cx.now);
         let when = pool
             .policy
             .brownout

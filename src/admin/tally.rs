@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::Turn;
+use crate::Context;
 use crate::request::Caller;
 use crate::store::{self, Namespace, Secret, Store};
 use crate::time::{MILLISECOND, MINUTE, Micros};
@@ -134,17 +134,17 @@ impl Tally {
     }
 
     /// Call on every tick. What loses every race is kept for the next one.
-    pub fn share(&mut self, turn: &Turn) {
-        if (self.shared_at).is_some_and(|at| turn.now.saturating_sub(at) < SHARE_INTERVAL) {
+    pub fn share(&mut self, cx: &Context) {
+        if (self.shared_at).is_some_and(|at| cx.now.saturating_sub(at) < SHARE_INTERVAL) {
             return;
         }
-        let is_first = self.shared_at.replace(turn.now).is_none();
+        let is_first = self.shared_at.replace(cx.now).is_none();
         if is_first || !self.throttled.is_empty() {
-            self.share_callers(turn);
+            self.share_callers(cx);
         }
         self.outcomes.get_mut().retain(|pool, new| {
             let key = outcomes_key(&self.namespace, *pool);
-            let shared = store::update(turn.store, &key, |bytes| {
+            let shared = store::update(cx.store, &key, |bytes| {
                 let mut sums = decode_counts(bytes);
                 for (sum, count) in sums.iter_mut().zip(*new) {
                     *sum = sum.saturating_add(count);
@@ -155,10 +155,10 @@ impl Tally {
         });
     }
 
-    fn share_callers(&mut self, turn: &Turn) {
-        let shared = store::update(turn.store, &self.ranking_key(), |bytes| {
-            let mut ranking = Ranking::decode(bytes, turn.now);
-            ranking.since.get_or_insert(turn.wall);
+    fn share_callers(&mut self, cx: &Context) {
+        let shared = store::update(cx.store, &self.ranking_key(), |bytes| {
+            let mut ranking = Ranking::decode(bytes, cx.now);
+            ranking.since.get_or_insert(cx.wall);
             self.throttled.values().for_each(|new| ranking.add(new));
             ranking.settle();
             (serde_json::to_vec(&ranking).ok(), ())

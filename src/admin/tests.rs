@@ -241,7 +241,7 @@ fn the_most_throttled_callers_stand_out_of_a_flood_across_workers_and_are_forgot
             });
             tally.count(7, "throttled");
         }
-        tally.share(&world.turn());
+        tally.share(&world.context());
     }
     assert_eq!(workers[0].outcomes(&world.store, 7), [("throttled", 6000)]);
     let callers = |later| workers[0].ranking(&world.store, world.now + later).callers;

@@ -5,9 +5,9 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 
 use super::decision::NONE;
-use super::passage::{Passage, Stage};
 use super::pool::Pool;
 use super::rates::Charged;
+use super::request_state::{RequestState, Stage};
 use super::{Action, Decision, Worker};
 use crate::control::Label;
 use crate::degrade::Block;
@@ -15,11 +15,11 @@ use crate::fleet::quota::Pass;
 use crate::gate::{Place, Verdict, Waiter};
 use crate::policy::{Mode, Policy};
 use crate::rate::Receipt;
-use crate::reply::{Asker, BROWNOUT, FEATURE_DISABLED, Refusal, ShedReason};
+use crate::reply::{BROWNOUT, Client, FEATURE_DISABLED, Refusal, ShedReason};
 use crate::request::Request;
 use crate::store::Secret;
 use crate::time::{MILLISECOND, Micros};
-use crate::{RequestId, Turn};
+use crate::{Context, RequestId};
 
 const UNVERIFIED_ADDRESS: &str = "Envoy takes the client's address from X-Forwarded-For, which clients can forge, so such \
     requests count as one caller and match no `source`. Set `use_remote_address: true` on the listener, or \
@@ -42,19 +42,19 @@ impl Worker {
             .collect()
     }
 
-    pub fn on_request(&mut self, turn: &mut Turn, id: RequestId, request: &Request) -> Decision {
-        self.roster.note_request(turn);
-        self.ticker.hurry(turn);
-        let answer = self.answer_admin(turn, id, request);
-        let decision = answer.unwrap_or_else(|| self.judge(turn, id, request));
+    pub fn on_request(&mut self, cx: &mut Context, id: RequestId, request: &Request) -> Decision {
+        self.membership.note_request(cx);
+        self.ticker.hurry(cx);
+        let answer = self.answer_admin(cx, id, request);
+        let decision = answer.unwrap_or_else(|| self.judge(cx, id, request));
         if request.address_was_unverified() && !self.has_warned_of_address {
             self.has_warned_of_address = true;
             if self
                 .pools
                 .namespace()
-                .is_first_to(turn.store, "warn-of-address")
+                .is_first_to(cx.store, "warn-of-address")
             {
-                turn.log(log::Level::Warn, UNVERIFIED_ADDRESS.to_owned());
+                cx.log(log::Level::Warn, UNVERIFIED_ADDRESS.to_owned());
             }
         }
         decision
@@ -63,146 +63,142 @@ impl Worker {
     /// Takes up a paused request from the outbox.
     pub(super) fn carry_on(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         id: RequestId,
-        passage: Box<Passage>,
+        state: Box<RequestState>,
     ) -> Decision {
-        match passage.stage {
+        match state.stage {
             Stage::Held { waiter, .. } => {
                 let waiter = Waiter {
-                    since: turn.now,
+                    since: cx.now,
                     ..waiter
                 };
                 match waiter.deadline {
-                    Some(deadline) if deadline <= turn.now => {
-                        self.shed(turn, passage, ShedReason::Deadline)
+                    Some(deadline) if deadline <= cx.now => {
+                        self.shed(cx, state, ShedReason::Deadline)
                     }
-                    _ => self.seek_slot(turn, id, passage, || waiter),
+                    _ => self.seek_slot(cx, id, state, || waiter),
                 }
             }
-            Stage::Throttled(throttle) => self.throttle(turn, passage, throttle),
+            Stage::Throttled(throttle) => self.throttle(cx, state, throttle),
             Stage::Decided(verdict) => {
-                if let Some(pool) = passage.pool.and_then(|index| self.pools.get(index)) {
-                    let waited = turn.now.saturating_sub(passage.arrived_at) / MILLISECOND;
-                    turn.stats
+                if let Some(pool) = state.pool.and_then(|index| self.pools.get(index)) {
+                    let waited = cx.now.saturating_sub(state.arrived_at) / MILLISECOND;
+                    cx.stats
                         .sample("spillway_queue_wait_ms", &[("pool", &pool.name)], waited);
                 }
                 match verdict {
-                    Ok(()) => self.forward(turn, id, passage),
-                    Err(reason) => self.shed(turn, passage, reason),
+                    Ok(()) => self.forward(cx, id, state),
+                    Err(reason) => self.shed(cx, state, reason),
                 }
             }
-            _ => self.pause(turn, id, passage),
+            _ => self.pause(cx, id, state),
         }
     }
 
-    fn judge(&mut self, turn: &mut Turn, id: RequestId, request: &Request) -> Decision {
+    fn judge(&mut self, cx: &mut Context, id: RequestId, request: &Request) -> Decision {
         let policy = Rc::clone(&self.policy);
-        let mut passage = Box::new(arrive(&policy, request, turn.now));
+        let mut state = Box::new(arrive(&policy, request, cx.now));
         if policy.exempt.first(request).is_some() {
-            let log_fields = self.report(turn, &passage, "exempt", NONE);
+            let log_fields = self.report(cx, &state, "exempt", NONE);
             return Decision {
                 action: Action::Pass(Vec::new()),
                 log_fields,
             };
         }
-        passage.pool = self.pools.find(turn, &self.roster, request);
+        state.pool = self.pools.find(cx, &self.membership, request);
 
-        if let Some(block) = self.consult_switches(turn, &mut passage, request) {
+        if let Some(block) = self.consult_switches(cx, &mut state, request) {
             let (refusal, rule) = explain(&policy, block);
-            return self.refuse(turn, passage, refusal, rule);
+            return self.refuse(cx, state, refusal, rule);
         }
 
-        let charged = self.charge(turn, id, &mut passage, request);
+        let charged = self.charge(cx, id, &mut state, request);
         if let Some(rule) = charged
             .as_ref()
-            .map_or_else(|it| Some(it.rule), |_| passage.receipt.observed)
+            .map_or_else(|it| Some(it.rule), |_| state.receipt.observed)
         {
             self.count_throttled(request, rule);
         }
-        let (secret, now) = (self.roster.secret(), turn.now);
-        if let Some(pool) = passage.pool.and_then(|index| self.pools.get(index)) {
-            passage.label = pool.label(request, secret);
+        let (secret, now) = (self.membership.secret(), cx.now);
+        if let Some(pool) = state.pool.and_then(|index| self.pools.get(index)) {
+            state.label = pool.label(request, secret);
         }
-        passage.trace = passage
-            .pool
-            .and_then(|index| self.trace_key(index, request));
-        let endpoint = passage.label.endpoint;
+        state.trace = state.pool.and_then(|index| self.trace_key(index, request));
+        let endpoint = state.label.endpoint;
         // Lazy, because naming the caller can cost a host call and only a wait needs it.
         let waiter = || waiter(id, request, endpoint, secret, now);
-        passage.stage = match (charged, passage.receipt.hold_until) {
-            (Err(throttle), _) => return self.throttle(turn, passage, throttle),
-            (Ok(Charged::Fully), None) => return self.seek_slot(turn, id, passage, waiter),
-            (Ok(Charged::Fully), Some(until)) => self.hold(turn, until, waiter()),
+        state.stage = match (charged, state.receipt.hold_until) {
+            (Err(throttle), _) => return self.throttle(cx, state, throttle),
+            (Ok(Charged::Fully), None) => return self.seek_slot(cx, id, state, waiter),
+            (Ok(Charged::Fully), Some(until)) => self.hold(cx, until, waiter()),
             (Ok(Charged::Locally), _) => Stage::Asking(waiter()),
         };
-        self.pause(turn, id, passage)
+        self.pause(cx, id, state)
     }
 
     fn consult_switches(
         &mut self,
-        turn: &mut Turn,
-        passage: &mut Passage,
+        cx: &mut Context,
+        state: &mut RequestState,
         request: &Request,
     ) -> Option<Block> {
-        if let Some(index) = passage.pool {
-            self.wake_pool(turn, index);
+        if let Some(index) = state.pool {
+            self.wake_pool(cx, index);
             if self
                 .pools
                 .get_mut(index)
-                .is_some_and(|pool| pool.look_if_watched(turn))
+                .is_some_and(|pool| pool.look_if_watched(cx))
             {
-                self.notice(turn, index, 1);
+                self.notice(cx, index, 1);
             }
         }
-        let view = passage
+        let view = state
             .pool
             .and_then(|index| self.pools.get(index))
             .map(Pool::view);
-        let ruling = self
-            .board
-            .rule_on(turn, &self.policy, request, view.as_ref());
+        let ruling = self.board.rule_on(cx, &self.policy, request, view.as_ref());
         if let Some(block) = ruling.observed {
             let outcome = match block {
                 Block::Killed { .. } => "would_kill",
                 Block::Shed { .. } => "would_shed",
             };
-            self.observe(turn, passage, outcome, explain(&self.policy, block).1);
+            self.observe(cx, state, outcome, explain(&self.policy, block).1);
         }
-        passage.features = ruling.features;
+        state.features = ruling.features;
         ruling.block
     }
 
     fn seek_slot(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         id: RequestId,
-        mut passage: Box<Passage>,
+        mut state: Box<RequestState>,
         waiter: impl Fn() -> Waiter,
     ) -> Decision {
-        let Some(index) = passage.pool else {
-            return self.forward(turn, id, passage);
+        let Some(index) = state.pool else {
+            return self.forward(cx, id, state);
         };
-        let entry = match self.count_caller(turn, &mut passage, index, &waiter) {
-            Ok(()) => self.enter(turn, &mut passage, index, &waiter),
+        let entry = match self.count_caller(cx, &mut state, index, &waiter) {
+            Ok(()) => self.enter(cx, &mut state, index, &waiter),
             Err(reason) => ControlFlow::Break(Err(reason)),
         };
-        self.collect_verdicts(turn, index);
-        self.notice(turn, index, 0);
+        self.collect_verdicts(cx, index);
+        self.notice(cx, index, 0);
         match entry {
-            ControlFlow::Break(Ok(())) => self.forward(turn, id, passage),
-            ControlFlow::Break(Err(reason)) => self.shed(turn, passage, reason),
+            ControlFlow::Break(Ok(())) => self.forward(cx, id, state),
+            ControlFlow::Break(Err(reason)) => self.shed(cx, state, reason),
             ControlFlow::Continue(place) => {
-                passage.stage = Stage::Waiting(place);
-                self.pause(turn, id, passage)
+                state.stage = Stage::Waiting(place);
+                self.pause(cx, id, state)
             }
         }
     }
 
     fn count_caller(
         &mut self,
-        turn: &mut Turn,
-        passage: &mut Passage,
+        cx: &mut Context,
+        state: &mut RequestState,
         index: u32,
         waiter: impl Fn() -> Waiter,
     ) -> Verdict {
@@ -213,59 +209,59 @@ impl Worker {
         else {
             return Ok(());
         };
-        let mut hasher = self.roster.secret().hasher();
+        let mut hasher = self.membership.secret().hasher();
         (index, waiter().caller).hash(&mut hasher);
         let caller = hasher.finish();
-        if self.callers.try_add(turn, &self.roster, caller, cap) {
-            passage.counted_as.push(caller);
+        if self.callers.try_add(cx, &self.membership, caller, cap) {
+            state.counted_as.push(caller);
         } else if mode == Mode::Enforce {
             return Err(ShedReason::CallerLimit);
         } else {
-            self.observe(turn, passage, "would_shed", ShedReason::CallerLimit.name());
+            self.observe(cx, state, "would_shed", ShedReason::CallerLimit.name());
         }
         Ok(())
     }
 
     fn enter(
         &mut self,
-        turn: &mut Turn,
-        passage: &mut Passage,
+        cx: &mut Context,
+        state: &mut RequestState,
         index: u32,
         waiter: impl Fn() -> Waiter,
     ) -> ControlFlow<Verdict, Place> {
-        let class = passage.asker.class;
+        let class = state.client.class;
         let Some(pool) = self.pools.get_mut(index) else {
             return ControlFlow::Break(Ok(()));
         };
         pool.meter().arrive();
         if pool.policy.mode == Mode::Observe {
-            pool.gate.barge_in(turn);
-            let sight = pool.gate.sight();
+            pool.gate.force_acquire(cx);
+            let snapshot = pool.gate.snapshot();
             match (
-                sight.in_flight > sight.terms.limit_for(class),
-                sight.terms.queue_size,
+                snapshot.in_flight > snapshot.limits.limit_for(class),
+                snapshot.limits.queue_size,
             ) {
                 (false, _) => {}
-                (true, 0) => self.observe(turn, passage, "would_shed", ShedReason::Limit.name()),
+                (true, 0) => self.observe(cx, state, "would_shed", ShedReason::Limit.name()),
                 // How the wait would have ended depends on a queue that was never formed.
-                (true, _) => self.observe(turn, passage, "would_queue", NONE),
+                (true, _) => self.observe(cx, state, "would_queue", NONE),
             }
             ControlFlow::Break(Ok(()))
-        } else if pool.try_enter(turn, class, passage.label) || self.join_trace(turn, passage) {
+        } else if pool.try_enter(cx, class, state.label) || self.join_trace(cx, state) {
             ControlFlow::Break(Ok(()))
         } else {
             let pool = self.pools.get_mut(index);
             pool.map_or(ControlFlow::Break(Ok(())), |pool| {
-                pool.gate.wait(turn, waiter())
+                pool.gate.wait(cx, waiter())
             })
         }
     }
 }
 
-fn arrive(policy: &Policy, request: &Request, now: Micros) -> Passage {
-    Passage {
+fn arrive(policy: &Policy, request: &Request, now: Micros) -> RequestState {
+    RequestState {
         stage: Stage::Arrived,
-        asker: Asker::of(request),
+        client: Client::of(request),
         arrived_at: now,
         is_upgrade: request.is_upgrade(),
         has_body: request.has_body,

@@ -1,14 +1,14 @@
 //! The two ways in which a request leaves the filter's hands, and what is reported of each.
 
 use super::Worker;
-use super::passage::{Passage, Slot, Stage};
+use super::request_state::{RequestState, Slot, Stage};
 use crate::admin::Intent;
 use crate::control::Ending;
 use crate::policy::Class;
 use crate::reply::{self, HeaderEdit, Refusal, Reply, ShedReason};
 use crate::telemetry::SeriesId;
 use crate::time::MILLISECOND;
-use crate::{RequestId, Turn};
+use crate::{Context, RequestId};
 
 /// The label's value where no rule or no pool applies.
 pub const NONE: &str = "none";
@@ -35,58 +35,63 @@ impl Worker {
     /// Sends the request on, with the marks that apply now. It holds a slot if it has a pool.
     pub(super) fn forward(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         id: RequestId,
-        mut passage: Box<Passage>,
+        mut state: Box<RequestState>,
     ) -> Decision {
-        let view = passage
+        let view = state
             .pool
             .and_then(|index| self.pools.get(index))
-            .map(|pool| pool.view_for(passage.label));
+            .map(|pool| pool.view_for(state.label));
         let marks = self
             .board
-            .marks(turn, &self.policy, &passage.features, view.as_ref());
+            .marks(cx, &self.policy, &state.features, view.as_ref());
         let is_degraded = marks.brownout.is_some() || !marks.disabled.is_empty();
         if marks.observed_brownout || !marks.observed_disabled.is_empty() {
             self.observe(
-                turn,
-                &mut passage,
+                cx,
+                &mut state,
                 "would_brown_out",
                 self.first_feature(&marks.observed_disabled),
             );
         }
         let log_fields = if is_degraded {
             let feature = self.first_feature(&marks.disabled);
-            self.report(turn, &passage, "browned_out", feature)
+            self.report(cx, &state, "browned_out", feature)
         } else {
-            self.count_served(turn, &passage);
-            log_fields(turn, &passage, SERVED, NONE)
+            self.count_served(cx, &state);
+            log_fields(cx, &state, SERVED, NONE)
         };
         let headers = reply::request_edits(&self.policy, &marks);
 
-        self.count_trace(turn, &mut passage);
-        let waited = turn.now.saturating_sub(passage.arrived_at);
-        let slot = passage
+        self.count_trace(cx, &mut state);
+        let waited = cx.now.saturating_sub(state.arrived_at);
+        let slot = state
             .pool
             .and_then(|index| self.pools.get_mut(index))
             .map(|pool| Slot {
-                stamp: pool.forward(turn, passage.label, passage.has_body, waited),
-                forwarded_at: turn.now,
+                stamp: pool.forward(cx, state.label, state.has_body, waited),
+                forwarded_at: cx.now,
                 responded_at: None,
                 ending: Ending::Abandoned,
             });
-        passage.stage = Stage::Forwarded { slot, marks };
-        self.passages.insert(id, passage);
+        state.stage = Stage::Forwarded { slot, marks };
+        self.requests.insert(id, state);
         Decision {
             action: Action::Pass(headers),
             log_fields,
         }
     }
 
-    pub(super) fn pause(&mut self, turn: &Turn, id: RequestId, passage: Box<Passage>) -> Decision {
+    pub(super) fn pause(
+        &mut self,
+        cx: &Context,
+        id: RequestId,
+        state: Box<RequestState>,
+    ) -> Decision {
         // Envoy writes its access log before it says that a client has left, so say so up front.
-        let log_fields = log_fields(turn, &passage, "abandoned", NONE);
-        self.passages.insert(id, passage);
+        let log_fields = log_fields(cx, &state, "abandoned", NONE);
+        self.requests.insert(id, state);
         Decision {
             action: Action::Pause,
             log_fields,
@@ -96,16 +101,16 @@ impl Worker {
     /// Refuses a request for which its pool has no room.
     pub(super) fn shed(
         &mut self,
-        turn: &mut Turn,
-        passage: Box<Passage>,
+        cx: &mut Context,
+        state: Box<RequestState>,
         reason: ShedReason,
     ) -> Decision {
-        if let Some(pool) = passage.pool.and_then(|index| self.pools.get_mut(index)) {
+        if let Some(pool) = state.pool.and_then(|index| self.pools.get_mut(index)) {
             pool.meter().shed();
         }
         self.refuse(
-            turn,
-            passage,
+            cx,
+            state,
             Refusal::Shed {
                 reason,
                 retry_after: None,
@@ -116,8 +121,8 @@ impl Worker {
 
     pub(super) fn refuse(
         &mut self,
-        turn: &mut Turn,
-        passage: Box<Passage>,
+        cx: &mut Context,
+        state: Box<RequestState>,
         refusal: Refusal,
         rule: &str,
     ) -> Decision {
@@ -126,9 +131,9 @@ impl Worker {
             Refusal::Shed { .. } => "shed",
             Refusal::Killed { .. } => "killed",
         };
-        let log_fields = self.report(turn, &passage, outcome, rule);
-        let reply = reply::refuse(&self.policy, refusal, passage.asker, turn.rng);
-        self.give_back(turn, *passage);
+        let log_fields = self.report(cx, &state, outcome, rule);
+        let reply = reply::refuse(&self.policy, refusal, state.client, cx.rng);
+        self.give_back(cx, *state);
         Decision {
             action: Action::Reply(reply),
             log_fields,
@@ -136,36 +141,36 @@ impl Worker {
     }
 
     /// Undoes the charges of a request that never reached the service.
-    pub(super) fn give_back(&mut self, turn: &mut Turn, passage: Passage) {
-        for &caller in &passage.counted_as {
-            self.callers.remove(turn, &self.roster, caller);
+    pub(super) fn give_back(&mut self, cx: &mut Context, state: RequestState) {
+        for &caller in &state.counted_as {
+            self.callers.remove(cx, &self.membership, caller);
         }
-        self.limiter.refund(turn, passage.receipt);
+        self.limiter.refund(cx, state.receipt);
         if let Some(quotas) = &mut self.quotas {
-            quotas.refund(turn, passage.fleet_pass);
+            quotas.refund(cx, state.fleet_pass);
         }
     }
 
-    pub(super) fn count(&self, turn: &mut Turn, passage: &Passage, outcome: &str, rule: &str) {
-        let pool = passage.pool.and_then(|index| self.pools.get(index));
+    pub(super) fn count(&self, cx: &mut Context, state: &RequestState, outcome: &str, rule: &str) {
+        let pool = state.pool.and_then(|index| self.pools.get(index));
         let pool = pool.map_or(NONE, |pool| &pool.name);
-        let series = requests_total(turn, outcome, passage.asker.class, rule, pool);
-        self.count_in(turn, series, passage, outcome);
+        let series = requests_total(cx, outcome, state.client.class, rule, pool);
+        self.count_in(cx, series, state, outcome);
     }
 
-    fn count_served(&mut self, turn: &mut Turn, passage: &Passage) {
-        let Some(pool) = passage.pool.and_then(|index| self.pools.get_mut(index)) else {
-            return self.count(turn, passage, SERVED, NONE);
+    fn count_served(&mut self, cx: &mut Context, state: &RequestState) {
+        let Some(pool) = state.pool.and_then(|index| self.pools.get_mut(index)) else {
+            return self.count(cx, state, SERVED, NONE);
         };
-        let class = passage.asker.class;
-        let find = || requests_total(turn, SERVED, class, NONE, &pool.name);
+        let class = state.client.class;
+        let find = || requests_total(cx, SERVED, class, NONE, &pool.name);
         let series = *pool.served[class].get_or_insert_with(find);
-        self.count_in(turn, series, passage, SERVED);
+        self.count_in(cx, series, state, SERVED);
     }
 
-    fn count_in(&self, turn: &mut Turn, series: SeriesId, passage: &Passage, outcome: &str) {
-        turn.stats.record(series, 1);
-        if let Some((tally, pool)) = self.tally.as_ref().zip(passage.pool) {
+    fn count_in(&self, cx: &mut Context, series: SeriesId, state: &RequestState, outcome: &str) {
+        cx.stats.record(series, 1);
+        if let Some((tally, pool)) = self.tally.as_ref().zip(state.pool) {
             tally.count(pool, outcome);
         }
     }
@@ -173,14 +178,14 @@ impl Worker {
     /// Reports what would have been done to a request that goes on.
     pub(super) fn observe(
         &self,
-        turn: &mut Turn,
-        passage: &mut Passage,
+        cx: &mut Context,
+        state: &mut RequestState,
         outcome: &'static str,
         rule: &str,
     ) {
-        self.count(turn, passage, outcome, rule);
-        if passage.caller_label.is_some() {
-            passage
+        self.count(cx, state, outcome, rule);
+        if state.caller_label.is_some() {
+            state
                 .spared
                 .get_or_insert_with(|| (outcome, rule.to_owned()));
         }
@@ -189,13 +194,13 @@ impl Worker {
     /// Counts a request's outcome, and returns the same for the access log.
     pub(super) fn report(
         &self,
-        turn: &mut Turn,
-        passage: &Passage,
+        cx: &mut Context,
+        state: &RequestState,
         outcome: &str,
         rule: &str,
     ) -> Vec<(&'static str, String)> {
-        self.count(turn, passage, outcome, rule);
-        log_fields(turn, passage, outcome, rule)
+        self.count(cx, state, outcome, rule);
+        log_fields(cx, state, outcome, rule)
     }
 
     fn first_feature(&self, features: &[usize]) -> &str {
@@ -207,7 +212,7 @@ impl Worker {
 }
 
 fn requests_total(
-    turn: &mut Turn,
+    cx: &mut Context,
     outcome: &str,
     class: Class,
     rule: &str,
@@ -219,28 +224,28 @@ fn requests_total(
         ("rule", rule),
         ("pool", pool),
     ];
-    turn.stats.counter("spillway_requests_total", &labels)
+    cx.stats.counter("spillway_requests_total", &labels)
 }
 
 fn log_fields(
-    turn: &Turn,
-    passage: &Passage,
+    cx: &Context,
+    state: &RequestState,
     outcome: &str,
     rule: &str,
 ) -> Vec<(&'static str, String)> {
-    let Some(caller) = &passage.caller_label else {
+    let Some(caller) = &state.caller_label else {
         return Vec::new();
     };
-    let (outcome, rule) = match &passage.spared {
+    let (outcome, rule) = match &state.spared {
         Some((spared, rule)) if outcome == SERVED => (*spared, rule.as_str()),
         _ => (outcome, rule),
     };
-    let waited = turn.now.saturating_sub(passage.arrived_at) / MILLISECOND;
+    let waited = cx.now.saturating_sub(state.arrived_at) / MILLISECOND;
     vec![
         ("spillway.outcome", outcome.to_owned()),
         ("spillway.rule", rule.to_owned()),
         ("spillway.caller", caller.clone()),
-        ("spillway.class", passage.asker.class.name().to_owned()),
+        ("spillway.class", state.client.class.name().to_owned()),
         ("spillway.queue_wait_ms", waited.to_string()),
     ]
 }

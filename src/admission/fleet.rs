@@ -3,15 +3,15 @@
 use super::Worker;
 use super::admin::conclude;
 use crate::fleet::etcd::{Client, Local, Profile};
-use crate::{CallReply, RequestId, Turn};
+use crate::{CallReply, Context, RequestId};
 
 impl Worker {
     /// Call after [`Self::join`]. `profile` is asked only if the policy names an etcd.
-    pub fn connect_to_etcd(&mut self, turn: &mut Turn, profile: impl FnOnce() -> Profile) {
+    pub fn connect_to_etcd(&mut self, cx: &mut Context, profile: impl FnOnce() -> Profile) {
         if let Some(etcd) = &self.policy.fleet.etcd {
-            let (namespace, secret) = (self.pools.namespace(), self.roster.secret());
+            let (namespace, secret) = (self.pools.namespace(), self.membership.secret());
             let client = Client::new(namespace, secret, etcd, profile());
-            Client::announce(turn);
+            Client::announce(cx);
             self.board.stagger = client.stagger();
             self.etcd = Some(client);
         }
@@ -24,16 +24,16 @@ impl Worker {
         etcd.is_some_and(|etcd| etcd.is_waiting(id) || self.admin_replies.contains_key(&id))
     }
 
-    pub(super) fn on_etcd_reply(&mut self, turn: &mut Turn, link: u64, reply: CallReply) {
+    pub(super) fn on_etcd_reply(&mut self, cx: &mut Context, link: u64, reply: CallReply) {
         let Some(etcd) = &mut self.etcd else { return };
         let mut local = Local::new(&self.policy, &mut self.board);
-        let replies = etcd.on_call_reply(turn, &mut local, link, reply);
+        let replies = etcd.on_call_reply(cx, &mut local, link, reply);
         if local.has_changed {
-            self.roster.wake_others(turn);
+            self.membership.wake_others(cx);
         }
         for (id, reply) in replies {
-            self.admin_replies.insert(id, conclude(turn, Ok(reply)));
-            self.post(turn, id);
+            self.admin_replies.insert(id, conclude(cx, Ok(reply)));
+            self.post(cx, id);
         }
     }
 }

@@ -6,10 +6,10 @@ mod arrival;
 mod decision;
 mod ending;
 mod fleet;
-mod passage;
 mod pool;
 mod pools;
 mod rates;
+mod request_state;
 mod response;
 mod tick;
 mod traces;
@@ -23,8 +23,8 @@ use std::rc::Rc;
 
 use hashbrown::HashMap;
 
-use passage::{Passage, Stage};
 use pools::Pools;
+use request_state::{RequestState, Stage};
 use tick::Ticker;
 
 use crate::admin::Tally;
@@ -35,14 +35,14 @@ use crate::gate::CallerCounts;
 use crate::policy::Policy;
 use crate::rate::Limiter;
 use crate::signals::Signals;
-use crate::store::{Contended, Namespace, Roster};
+use crate::store::{Contended, Membership, Namespace};
 use crate::time::Micros;
-use crate::{CallId, CallReply, Effect, RequestId, Topic, Turn};
+use crate::{CallId, CallReply, Context, Effect, RequestId, Topic};
 
 /// One policy on one of Envoy's threads.
 pub struct Worker {
     policy: Rc<Policy>,
-    roster: Roster,
+    membership: Membership,
     limiter: Limiter,
     quotas: Option<Quotas>,
     etcd: Option<etcd::Client>,
@@ -55,7 +55,7 @@ pub struct Worker {
     pools: Pools,
     callers: CallerCounts,
     /// Boxed, because V8 calls out of the module to move anything so large.
-    passages: HashMap<RequestId, Box<Passage>>,
+    requests: HashMap<RequestId, Box<RequestState>>,
     /// Requests that a leaky bucket holds, by when they may go on.
     holds: BTreeSet<(Micros, RequestId)>,
     /// Responses that have begun, oldest first, with when each slot is due back.
@@ -72,50 +72,50 @@ impl Worker {
     /// Call at the first request or tick. Configuration also runs for policies that are then
     /// rejected, so it must write nothing shared.
     pub fn join(
-        turn: &mut Turn,
+        cx: &mut Context,
         policy: Rc<Policy>,
         namespace: Namespace,
         configured_at: Micros,
     ) -> Result<Self, Contended> {
-        let roster = Roster::join(turn, &namespace, policy.fingerprint, configured_at)?;
+        let membership = Membership::join(cx, &namespace, policy.fingerprint, configured_at)?;
         let mut board = Board::new(&namespace, &policy);
-        board.refresh(turn, &policy);
-        let limiter = Limiter::new(&namespace, roster.secret(), &policy);
-        limiter.announce(turn);
+        board.refresh(cx, &policy);
+        let limiter = Limiter::new(&namespace, membership.secret(), &policy);
+        limiter.announce(cx);
         let mut pools = Pools::new(namespace.clone(), Rc::clone(&policy));
-        pools.refresh(turn, roster.me());
+        pools.refresh(cx, membership.me());
         Ok(Self {
             limiter,
-            quotas: Quotas::new(turn, &namespace, roster.secret(), &policy),
+            quotas: Quotas::new(cx, &namespace, membership.secret(), &policy),
             etcd: None,
             admin_replies: HashMap::new(),
             signals: Signals::new(&namespace, &policy),
             tally: policy
                 .admin
                 .is_some()
-                .then(|| Tally::new(&namespace, roster.secret())),
+                .then(|| Tally::new(&namespace, membership.secret())),
             pools,
             callers: CallerCounts::new(namespace),
-            passages: HashMap::new(),
+            requests: HashMap::new(),
             holds: BTreeSet::new(),
             releases: VecDeque::new(),
             outbox: VecDeque::new(),
             is_wake_coming: false,
-            ticker: Ticker::start(turn),
+            ticker: Ticker::start(cx),
             has_warned_of_address: false,
             policy,
-            roster,
+            membership,
             board,
         })
     }
 
     /// Call when the policy is withdrawn, so that the others need not wait for its rows to expire.
-    pub fn leave(&mut self, turn: &mut Turn) {
+    pub fn leave(&mut self, cx: &mut Context) {
         for pool in self.pools.iter_mut().filter(|pool| pool.gate.is_in_use()) {
             pool.gate.rest();
-            pool.gate.settle(turn);
+            pool.gate.settle(cx);
         }
-        self.roster.leave(turn);
+        self.membership.leave(cx);
     }
 
     pub fn policy(&self) -> Rc<Policy> {
@@ -124,13 +124,13 @@ impl Worker {
 
     /// Whether the request is paused or with the service, so that its further callbacks matter.
     pub fn follows(&self, id: RequestId) -> bool {
-        self.passages.contains_key(&id)
+        self.requests.contains_key(&id)
     }
 
     /// Returns paused requests to resume or answer, at `most` so many. Another wake brings the rest.
     pub fn on_wake(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         topic: Topic,
         most: usize,
     ) -> Vec<(RequestId, Decision)> {
@@ -139,73 +139,77 @@ impl Worker {
             Topic::Outbox => {}
             Topic::Pool(index) => {
                 if let Some(pool) = self.pools.get_mut(index) {
-                    pool.gate.settle(turn);
-                    self.collect_verdicts(turn, index);
+                    pool.gate.settle(cx);
+                    self.collect_verdicts(cx, index);
                 }
             }
-            Topic::Switches => self.catch_up(turn),
+            Topic::Switches => self.catch_up(cx),
         }
         let mut decided = Vec::new();
         while decided.len() < most
             && let Some(id) = self.outbox.pop_front()
         {
             // Its client may have left since.
-            if let Some(passage) = self.passages.remove(&id) {
-                decided.push((id, self.carry_on(turn, id, passage)));
+            if let Some(state) = self.requests.remove(&id) {
+                decided.push((id, self.carry_on(cx, id, state)));
             } else {
                 decided.extend(self.admin_replies.remove_entry(&id));
             }
         }
         self.is_wake_coming = false;
-        self.wake_for_outbox(turn);
+        self.wake_for_outbox(cx);
         decided
     }
 
-    pub fn on_call_reply(&mut self, turn: &mut Turn, call: CallId, reply: CallReply) {
+    pub fn on_call_reply(&mut self, cx: &mut Context, call: CallId, reply: CallReply) {
         match call {
-            CallId::Signal(index) => self.signals.on_call_reply(turn, index, &reply),
-            CallId::Quota(call) => self.on_quota_reply(turn, call, &reply),
-            CallId::Etcd(link) => self.on_etcd_reply(turn, link, reply),
+            CallId::Signal(index) => self.signals.on_call_reply(cx, index, &reply),
+            CallId::Quota(call) => self.on_quota_reply(cx, call, &reply),
+            CallId::Etcd(link) => self.on_etcd_reply(cx, link, reply),
         }
     }
 
-    fn post(&mut self, turn: &mut Turn, id: RequestId) {
+    fn post(&mut self, cx: &mut Context, id: RequestId) {
         self.outbox.push_back(id);
-        self.wake_for_outbox(turn);
+        self.wake_for_outbox(cx);
     }
 
-    fn wake_for_outbox(&mut self, turn: &mut Turn) {
+    fn wake_for_outbox(&mut self, cx: &mut Context) {
         if !self.outbox.is_empty() && !std::mem::replace(&mut self.is_wake_coming, true) {
-            turn.effects.push(Effect::Wake {
-                seat: self.roster.me().seat,
+            cx.effects.push(Effect::Wake {
+                mailbox: self.membership.me().mailbox,
                 topic: Topic::Outbox,
             });
         }
     }
 
     /// Moves the waiters that a pool's gate has decided on to the outbox.
-    fn collect_verdicts(&mut self, turn: &mut Turn, pool: u32) {
+    fn collect_verdicts(&mut self, cx: &mut Context, pool: u32) {
         while let Some((id, verdict)) = self
             .pools
             .get_mut(pool)
             .and_then(|pool| pool.gate.next_verdict())
         {
-            if let Some(passage) = self.passages.get_mut(&id) {
-                passage.stage = Stage::Decided(verdict);
-                self.post(turn, id);
+            if let Some(state) = self.requests.get_mut(&id) {
+                state.stage = Stage::Decided(verdict);
+                self.post(cx, id);
             }
         }
     }
 
     /// Lets a pool's readings turn triggers on, with `arriving` more requests in flight.
-    fn notice(&mut self, turn: &mut Turn, pool: u32, arriving: u32) {
-        let Some(pool) = self.pools.get(pool).filter(|_| self.roster.is_in_charge()) else {
+    fn notice(&mut self, cx: &mut Context, pool: u32, arriving: u32) {
+        let Some(pool) = self
+            .pools
+            .get(pool)
+            .filter(|_| self.membership.is_in_charge())
+        else {
             return;
         };
         let mut view = pool.view();
         view.readings.in_flight = view.readings.in_flight.saturating_add(arriving);
-        if self.board.notice(turn, &self.policy, &view) {
-            self.roster.wake_others(turn);
+        if self.board.notice(cx, &self.policy, &view) {
+            self.membership.wake_others(cx);
         }
     }
 }

@@ -1,21 +1,21 @@
-//! One worker's handle on a pool: its gate, and the loop that sets the gate's terms.
+//! One worker's handle on a pool: its gate, and the loop that sets the gate's limits.
 
 use std::rc::Rc;
 
-use super::passage::Slot;
+use super::request_state::Slot;
 use super::response::StatusSampler;
 use crate::control::{
     Controller, Grace, Guidance, Health, Label, Meter, Moment, Occupancy, Parameters, Setting,
     Stamp,
 };
 use crate::degrade::{self, PoolView, Readings};
-use crate::gate::{Gate, PerClass, Terms};
+use crate::gate::{Gate, Limits, PerClass};
 use crate::policy::{self, Class, Mode, Order, Policy};
 use crate::request::Request;
-use crate::store::{self, Member, Namespace, Roster, Secret};
+use crate::store::{self, Member, Membership, Namespace, Secret};
 use crate::telemetry::SeriesId;
 use crate::time::{MILLISECOND, Micros, SECOND};
-use crate::{Topic, Turn};
+use crate::{Context, Topic};
 
 /// How often a pool in which nothing happens is steered, until it goes to sleep.
 const QUIET_INTERVAL: Micros = 250 * MILLISECOND;
@@ -103,20 +103,20 @@ impl Pool {
     }
 
     /// Takes a slot if one is free, or if the limit is not meant for this request.
-    pub fn try_enter(&mut self, turn: &mut Turn, class: Class, label: Label) -> bool {
+    pub fn try_enter(&mut self, cx: &mut Context, class: Class, label: Label) -> bool {
         let treatment = self.guidance.treatments.of(label.endpoint);
-        let is_behind = self.gate.sight().is_behind(class);
+        let is_behind = self.gate.snapshot().is_behind(class);
         if treatment.passes(0, is_behind) {
-            self.gate.try_pass(turn, treatment.is_counted())
+            self.gate.try_pass(cx, treatment.is_counted())
         } else {
-            self.gate.try_enter(turn, class)
+            self.gate.try_enter(cx, class)
         }
     }
 
     /// A request that holds a slot goes on to the service.
     pub fn forward(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         label: Label,
         has_body: bool,
         waited: Micros,
@@ -124,40 +124,40 @@ impl Pool {
         let is_uncounted = !self.guidance.treatments.of(label.endpoint).is_counted();
         let mut stamp = self
             .meter()
-            .forward(turn.rng.u32(..), label, is_uncounted, waited);
+            .forward(cx.rng.u32(..), label, is_uncounted, waited);
         if !has_body {
-            self.meter.start(&mut stamp, turn.now);
+            self.meter.start(&mut stamp, cx.now);
         }
         self.gate.uncounted = self.meter.uncounted();
         stamp
     }
 
-    pub fn release(&mut self, turn: &mut Turn, slot: Slot) {
+    pub fn release(&mut self, cx: &mut Context, slot: Slot) {
         self.meter()
-            .finish(slot.stamp, turn.now, slot.responded_at, slot.ending);
+            .finish(slot.stamp, cx.now, slot.responded_at, slot.ending);
         if let Some(responded_at) = slot.responded_at {
-            self.record_latency(turn, responded_at.saturating_sub(slot.forwarded_at));
+            self.record_latency(cx, responded_at.saturating_sub(slot.forwarded_at));
         }
         self.gate.uncounted = self.meter.uncounted();
-        self.gate.release(turn);
+        self.gate.release(cx);
     }
 
-    fn record_latency(&mut self, turn: &mut Turn, latency: Micros) {
+    fn record_latency(&mut self, cx: &mut Context, latency: Micros) {
         let labels = [("pool", self.name.as_str())];
-        let find = || turn.stats.histogram("spillway_latency_ms", &labels);
+        let find = || cx.stats.histogram("spillway_latency_ms", &labels);
         let series = *self.latency.get_or_insert_with(find);
-        turn.stats.record(series, latency / MILLISECOND);
+        cx.stats.record(series, latency / MILLISECOND);
     }
 
     pub fn view(&self) -> PoolView<'_> {
-        let sight = self.gate.sight();
+        let snapshot = self.gate.snapshot();
         let readings = Readings {
-            limit: sight.terms.limit,
-            queue_size: sight.terms.queue_size,
-            in_flight: sight.in_flight,
-            queue_depth: sight.queue_depth,
-            queue_delay: sight.queue_delay,
-            overloaded: sight.terms.is_overloaded != 0,
+            limit: snapshot.limits.limit,
+            queue_size: snapshot.limits.queue_size,
+            in_flight: snapshot.in_flight,
+            queue_depth: snapshot.queue_depth,
+            queue_delay: snapshot.queue_delay,
+            overloaded: snapshot.limits.is_overloaded != 0,
             health: self.health,
         };
         PoolView {
@@ -177,18 +177,18 @@ impl Pool {
     }
 
     /// Brings [`Self::view`] up to date, for a worker that may have no part in the pool.
-    pub fn look(&mut self, turn: &mut Turn) {
-        self.gate.look(turn);
-        let (bytes, _) = turn.store.read(&self.controller_key).unwrap_or_default();
-        self.health = Controller::from_bytes(&bytes).health(turn.now);
-        self.publish(turn);
+    pub fn look(&mut self, cx: &mut Context) {
+        self.gate.look(cx);
+        let (bytes, _) = cx.store.read(&self.controller_key).unwrap_or_default();
+        self.health = Controller::from_bytes(&bytes).health(cx.now);
+        self.publish(cx);
     }
 
     /// Counts what is in flight afresh, if one more could set off a trigger.
-    pub fn look_if_watched(&mut self, turn: &Turn) -> bool {
-        let is_watched = self.lowest_in_flight_trigger.is_some() && !self.gate.has_spare(turn.now);
+    pub fn look_if_watched(&mut self, cx: &Context) -> bool {
+        let is_watched = self.lowest_in_flight_trigger.is_some() && !self.gate.has_spare(cx.now);
         if is_watched {
-            self.gate.look(turn);
+            self.gate.look(cx);
         }
         is_watched
     }
@@ -203,8 +203,8 @@ impl Pool {
 
     /// Whether any worker had requests in it when it was last seen.
     pub fn is_occupied(&self) -> bool {
-        let sight = self.gate.sight();
-        sight.in_flight > 0 || sight.queue_depth > 0
+        let snapshot = self.gate.snapshot();
+        snapshot.in_flight > 0 || snapshot.queue_depth > 0
     }
 
     pub fn is_due(&self, now: Micros) -> bool {
@@ -215,8 +215,8 @@ impl Pool {
     }
 
     /// Reports to the shared controller, and passes its setting on to the gate.
-    pub fn steer(&mut self, turn: &mut Turn, roster: &Roster, proxy_delay: Micros) {
-        let now = turn.now;
+    pub fn steer(&mut self, cx: &mut Context, membership: &Membership, proxy_delay: Micros) {
+        let now = cx.now;
         let has_news = std::mem::take(&mut self.has_news) || self.is_asleep();
         if has_news {
             self.news_at = now;
@@ -225,42 +225,42 @@ impl Pool {
         if is_quiet {
             self.gate.rest();
         }
-        self.gate.look(turn);
-        let mandate = roster.mandate();
-        let terms = self.gate.sight().terms;
-        let may_step = terms.are_open_to(self.fingerprint, mandate, now);
+        self.gate.look(cx);
+        let epoch = membership.epoch();
+        let limits = self.gate.snapshot().limits;
+        let may_step = limits.are_open_to(self.fingerprint, epoch, now);
         let is_due = has_news
-            || terms.policy != self.fingerprint
+            || limits.policy != self.fingerprint
             || now.saturating_sub(self.reported_at) >= self.guidance.report_interval;
         let setting = is_due
-            .then(|| self.report(turn, may_step, proxy_delay))
+            .then(|| self.report(cx, may_step, proxy_delay))
             .flatten();
         self.meter.age(now, self.guidance.long_running_after);
         self.gate.uncounted = self.meter.uncounted();
-        let offer = setting.map(|setting| self.terms(setting, mandate, now));
-        self.gate.renew(turn, roster.me(), offer);
-        self.let_through(turn);
-        let is_needed = self.gate.is_in_use() || (roster.is_leader() && self.is_occupied());
+        let offer = setting.map(|setting| self.limits(setting, epoch, now));
+        self.gate.renew(cx, membership.me(), offer);
+        self.let_through(cx);
+        let is_needed = self.gate.is_in_use() || (membership.is_leader() && self.is_occupied());
         self.steered_at = (is_needed || !is_quiet).then_some(now);
-        self.publish(turn);
+        self.publish(cx);
     }
 
-    fn report(&mut self, turn: &mut Turn, may_step: bool, proxy_delay: Micros) -> Option<Setting> {
-        self.reported_at = turn.now;
-        let report = self.meter.report(turn.now, proxy_delay);
-        let sight = self.gate.sight();
+    fn report(&mut self, cx: &mut Context, may_step: bool, proxy_delay: Micros) -> Option<Setting> {
+        self.reported_at = cx.now;
+        let report = self.meter.report(cx.now, proxy_delay);
+        let snapshot = self.gate.snapshot();
         let moment = Moment {
-            now: turn.now,
-            wall: turn.wall,
+            now: cx.now,
+            wall: cx.wall,
             occupancy: Occupancy {
-                in_flight: sight.in_flight,
-                uncounted: sight.uncounted,
-                waiting: sight.queue_depth,
-                longest_wait: sight.queue_delay,
+                in_flight: snapshot.in_flight,
+                uncounted: snapshot.uncounted,
+                waiting: snapshot.queue_depth,
+                longest_wait: snapshot.queue_delay,
             },
         };
         let (policy, parameters) = (&self.policy, &*self.parameters);
-        let stepped = store::update(turn.store, &self.controller_key, |bytes| {
+        let stepped = store::update(cx.store, &self.controller_key, |bytes| {
             let mut controller = Controller::from_bytes(bytes);
             let before = controller.reason();
             controller.absorb(policy, parameters, &report);
@@ -279,7 +279,7 @@ impl Pool {
         (self.health, self.guidance) = news;
         if let Some(reason) = change {
             let (name, state) = (self.name.escape_debug(), reason.state().name());
-            turn.log(
+            cx.log(
                 log::Level::Debug,
                 format!("pool {name} is {state}: {reason}"),
             );
@@ -288,9 +288,9 @@ impl Pool {
     }
 
     /// Sends on the waiters that nothing gives a reason to hold any longer.
-    fn let_through(&mut self, turn: &mut Turn) {
-        let (sight, treatments, now) = (self.gate.sight(), &self.guidance.treatments, turn.now);
-        self.gate.let_through(turn, |waiter| {
+    fn let_through(&mut self, cx: &mut Context) {
+        let (snapshot, treatments, now) = (self.gate.snapshot(), &self.guidance.treatments, cx.now);
+        self.gate.let_through(cx, |waiter| {
             let waited = now.saturating_sub(waiter.since);
             // A client that names its deadline keeps two thirds of the time for the service.
             let is_urgent = waiter
@@ -299,11 +299,11 @@ impl Pool {
             let waited = if is_urgent { Micros::MAX } else { waited };
             treatments
                 .of(waiter.endpoint)
-                .passes(waited, sight.is_behind(waiter.class))
+                .passes(waited, snapshot.is_behind(waiter.class))
         });
     }
 
-    fn terms(&self, setting: Setting, mandate: u64, now: Micros) -> Terms {
+    fn limits(&self, setting: Setting, epoch: u64, now: Micros) -> Limits {
         let queue = &self.policy.queue;
         // The policy's bounds are on waits that end in a refusal. A test has its own.
         let may_refuse = setting.may_refuse;
@@ -312,9 +312,9 @@ impl Pool {
         let ordinary_limit = setting
             .limit
             .saturating_sub(self.policy.reserve.of(setting.limit));
-        Terms {
+        Limits {
             policy: self.fingerprint,
-            mandate,
+            epoch,
             set_at: now,
             limit: setting.limit,
             ordinary_limit,
@@ -333,16 +333,16 @@ impl Pool {
         }
     }
 
-    fn publish(&self, turn: &mut Turn) {
-        let sight = self.gate.sight();
+    fn publish(&self, cx: &mut Context) {
+        let snapshot = self.gate.snapshot();
         let labels = &[("pool", self.name.as_str())];
         // No limit reads as 0, since an earlier policy's figure cannot be deleted.
-        let limit = Some(sight.terms.limit).filter(|&limit| limit < u32::MAX);
-        turn.stats
+        let limit = Some(snapshot.limits.limit).filter(|&limit| limit < u32::MAX);
+        cx.stats
             .gauge("spillway_limit", labels, limit.map_or(0, u64::from));
-        turn.stats
-            .gauge("spillway_in_flight", labels, sight.in_flight.into());
-        turn.stats
-            .gauge("spillway_queue_depth", labels, sight.queue_depth.into());
+        cx.stats
+            .gauge("spillway_in_flight", labels, snapshot.in_flight.into());
+        cx.stats
+            .gauge("spillway_queue_depth", labels, snapshot.queue_depth.into());
     }
 }

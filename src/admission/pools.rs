@@ -6,10 +6,10 @@ use std::rc::Rc;
 use hashbrown::{HashMap, HashSet};
 
 use super::pool::Pool;
-use crate::Turn;
+use crate::Context;
 use crate::policy::Policy;
 use crate::request::Request;
-use crate::store::{self, Member, Namespace, Roster, Version};
+use crate::store::{self, Member, Membership, Namespace, Version};
 
 /// Envoy can delete neither a pool's records nor its stats, so their number is bounded.
 const MOST_POOLS: usize = 1024;
@@ -67,7 +67,12 @@ impl Pools {
     }
 
     /// The request's pool, which is opened if it is new. A request without one takes no slot.
-    pub fn find(&mut self, turn: &mut Turn, roster: &Roster, request: &Request) -> Option<u32> {
+    pub fn find(
+        &mut self,
+        cx: &mut Context,
+        membership: &Membership,
+        request: &Request,
+    ) -> Option<u32> {
         let policy = Rc::clone(&self.policy);
         let (name, room) = match policy.pools.first(request) {
             Some((_, pool)) => (Cow::from(&pool.name), MOST_WITH_NAMED_POOLS),
@@ -75,16 +80,16 @@ impl Pools {
         };
         let index = self
             .index_of(&name)
-            .or_else(|| self.open(turn, roster.me(), &name, room));
+            .or_else(|| self.open(cx, membership.me(), &name, room));
         if index.is_none() {
-            turn.stats.count("spillway_pool_table_full_total", &[]);
+            cx.stats.count("spillway_pool_table_full_total", &[]);
         }
         index
     }
 
     /// Learns of pools that other workers have opened.
-    pub fn refresh(&mut self, turn: &Turn, me: Member) {
-        let (bytes, version) = turn.store.read(&self.key).unzip();
+    pub fn refresh(&mut self, cx: &Context, me: Member) {
+        let (bytes, version) = cx.store.read(&self.key).unzip();
         if std::mem::replace(&mut self.version, version) == version {
             return;
         }
@@ -116,11 +121,11 @@ impl Pools {
         }
     }
 
-    fn open(&mut self, turn: &Turn, me: Member, name: &str, room: usize) -> Option<u32> {
+    fn open(&mut self, cx: &Context, me: Member, name: &str, room: usize) -> Option<u32> {
         if self.pools.len() >= room {
             return None;
         }
-        let added = store::update(turn.store, &self.key, |bytes| {
+        let added = store::update(cx.store, &self.key, |bytes| {
             let mut names = decode(bytes);
             if names.len() >= room || names.iter().any(|known| known == name) {
                 return (None, ());
@@ -129,7 +134,7 @@ impl Pools {
             (serde_json::to_vec(&names).ok(), ())
         });
         added.ok()?;
-        self.refresh(turn, me);
+        self.refresh(cx, me);
         self.index_of(name)
     }
 }

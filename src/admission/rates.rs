@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::decision::NONE;
-use super::passage::{Passage, Stage};
+use super::request_state::{RequestState, Stage};
 use super::{Decision, Worker};
 use crate::fleet::quota::Pass;
 use crate::gate::Waiter;
@@ -12,7 +12,7 @@ use crate::rate::Throttle;
 use crate::reply::Refusal;
 use crate::request::Request;
 use crate::time::Micros;
-use crate::{CallReply, RequestId, Turn};
+use crate::{CallReply, Context, RequestId};
 
 pub enum Charged {
     Fully,
@@ -23,90 +23,85 @@ pub enum Charged {
 impl Worker {
     pub(super) fn charge(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         id: RequestId,
-        passage: &mut Passage,
+        state: &mut RequestState,
         request: &Request,
     ) -> Result<Charged, Throttle> {
         if request.is_preflight() {
             return Ok(Charged::Fully);
         }
-        passage.receipt = self.limiter.charge(turn, &self.policy, request)?;
-        self.count_observed(turn, passage, passage.receipt.observed);
+        state.receipt = self.limiter.charge(cx, &self.policy, request)?;
+        self.count_observed(cx, state, state.receipt.observed);
         let Some(quotas) = &mut self.quotas else {
             return Ok(Charged::Fully);
         };
-        let Some(verdict) = quotas.charge(turn, id, request) else {
+        let Some(verdict) = quotas.charge(cx, id, request) else {
             return Ok(Charged::Locally);
         };
-        self.accept(turn, passage, verdict?);
+        self.accept(cx, state, verdict?);
         Ok(Charged::Fully)
     }
 
     pub(super) fn throttle(
         &mut self,
-        turn: &mut Turn,
-        passage: Box<Passage>,
+        cx: &mut Context,
+        state: Box<RequestState>,
         throttle: Throttle,
     ) -> Decision {
         let policy = Rc::clone(&self.policy);
         let rule = rule_name(&policy, throttle.rule);
-        self.refuse(turn, passage, Refusal::Throttled(&throttle), rule)
+        self.refuse(cx, state, Refusal::Throttled(&throttle), rule)
     }
 
     /// Returns the stage of a request that may go on at `until`.
-    pub(super) fn hold(&mut self, turn: &mut Turn, until: Micros, waiter: Waiter) -> Stage {
-        if until > turn.now {
+    pub(super) fn hold(&mut self, cx: &mut Context, until: Micros, waiter: Waiter) -> Stage {
+        if until > cx.now {
             self.holds.insert((until, waiter.request));
-            self.ticker.tick_by(turn, until);
+            self.ticker.tick_by(cx, until);
         } else {
-            self.post(turn, waiter.request);
+            self.post(cx, waiter.request);
         }
         Stage::Held { until, waiter }
     }
 
-    pub(super) fn on_quota_reply(&mut self, turn: &mut Turn, call: u64, reply: &CallReply) {
+    pub(super) fn on_quota_reply(&mut self, cx: &mut Context, call: u64, reply: &CallReply) {
         let Some(quotas) = &mut self.quotas else {
             return;
         };
-        for (id, verdict) in quotas.on_reply(turn, &mut self.limiter, call, reply) {
-            let Some(mut passage) = self.passages.remove(&id) else {
+        for (id, verdict) in quotas.on_reply(cx, &mut self.limiter, call, reply) {
+            let Some(mut state) = self.requests.remove(&id) else {
                 continue;
             };
-            match (verdict, &passage.stage) {
+            match (verdict, &state.stage) {
                 (Ok(pass), &Stage::Asking(waiter)) => {
-                    self.accept(turn, &mut passage, pass);
-                    let until = passage.receipt.hold_until.unwrap_or(turn.now);
-                    passage.stage = self.hold(turn, until, waiter);
+                    self.accept(cx, &mut state, pass);
+                    let until = state.receipt.hold_until.unwrap_or(cx.now);
+                    state.stage = self.hold(cx, until, waiter);
                 }
                 (Err(throttle), _) => {
-                    passage.stage = Stage::Throttled(throttle);
-                    self.post(turn, id);
+                    state.stage = Stage::Throttled(throttle);
+                    self.post(cx, id);
                 }
                 (Ok(_), _) => {}
             }
-            self.passages.insert(id, passage);
+            self.requests.insert(id, state);
         }
     }
 
-    fn accept(&self, turn: &mut Turn, passage: &mut Passage, pass: Pass) {
-        if passage.receipt.observed.is_none() {
-            self.count_observed(turn, passage, pass.observed);
+    fn accept(&self, cx: &mut Context, state: &mut RequestState, pass: Pass) {
+        if state.receipt.observed.is_none() {
+            self.count_observed(cx, state, pass.observed);
         }
         for standing in pass.standings() {
-            passage.receipt.tighten(standing);
+            state.receipt.tighten(standing);
         }
-        passage.fleet_pass = pass;
+        state.fleet_pass = pass;
     }
 
-    fn count_observed(&self, turn: &mut Turn, passage: &mut Passage, rule: Option<usize>) {
+    fn count_observed(&self, cx: &mut Context, state: &mut RequestState, rule: Option<usize>) {
         if let Some(rule) = rule {
-            self.observe(
-                turn,
-                passage,
-                "would_throttle",
-                rule_name(&self.policy, rule),
-            );
+            self.observe(cx, state, "would_throttle", rule_name(&self.policy, rule));
         }
     }
 }

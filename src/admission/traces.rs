@@ -4,8 +4,8 @@
 use std::hash::Hasher;
 
 use super::Worker;
-use super::passage::Passage;
-use crate::Turn;
+use super::request_state::RequestState;
+use crate::Context;
 use crate::request::Request;
 
 /// Requests of one trace that may be in flight on that ground. A client can repeat its trace id.
@@ -20,30 +20,30 @@ impl Worker {
             .get(pool)?
             .is_strained()
             .then(|| request.trace_id())??;
-        let mut hasher = self.roster.secret().hasher();
+        let mut hasher = self.membership.secret().hasher();
         hasher.write_u32(pool);
         hasher.write(id);
         Some(hasher.finish())
     }
 
     /// Takes a slot past the limit, if the request's trace has one.
-    pub(super) fn join_trace(&mut self, turn: &mut Turn, passage: &mut Passage) -> bool {
-        let is_known = passage
+    pub(super) fn join_trace(&mut self, cx: &mut Context, state: &mut RequestState) -> bool {
+        let is_known = state
             .trace
-            .is_some_and(|key| self.callers.contains(turn, key));
-        is_known && self.count_trace(turn, passage) && {
-            let pool = passage.pool.and_then(|index| self.pools.get_mut(index));
-            pool.is_some_and(|pool| pool.gate.try_pass(turn, true))
+            .is_some_and(|key| self.callers.contains(cx, key));
+        is_known && self.count_trace(cx, state) && {
+            let pool = state.pool.and_then(|index| self.pools.get_mut(index));
+            pool.is_some_and(|pool| pool.gate.try_pass(cx, true))
         }
     }
 
     /// Notes that the request's trace has a slot. Says whether it did, which it does not past the bound.
-    pub(super) fn count_trace(&mut self, turn: &Turn, passage: &mut Passage) -> bool {
-        let key = passage.trace.take().filter(|&key| {
+    pub(super) fn count_trace(&mut self, cx: &Context, state: &mut RequestState) -> bool {
+        let key = state.trace.take().filter(|&key| {
             self.callers
-                .try_add(turn, &self.roster, key, MOST_OF_A_TRACE)
+                .try_add(cx, &self.membership, key, MOST_OF_A_TRACE)
         });
-        passage.counted_as.extend(key);
+        state.counted_as.extend(key);
         key.is_some()
     }
 }

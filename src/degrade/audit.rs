@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Turn;
+use crate::Context;
 use crate::store::{self, Namespace, Store};
 use crate::time::{Micros, SECOND};
 
@@ -88,10 +88,10 @@ impl Trail {
     }
 
     /// Logs the entries and keeps them.
-    pub fn record(&self, turn: &mut Turn, entries: &[Entry]) {
+    pub fn record(&self, cx: &mut Context, entries: &[Entry]) {
         // Envoy under Istio logs nothing below warnings.
         for entry in entries {
-            turn.log(log::Level::Warn, entry.to_string());
+            cx.log(log::Level::Warn, entry.to_string());
         }
         for (key, automatic) in [(&self.automatic_key, true), (&self.operator_key, false)] {
             let mut lines = Vec::new();
@@ -100,9 +100,9 @@ impl Trail {
                 lines.push(b'\n');
             }
             let append = |old: &[u8]| (Some(last_lines(&[old, &lines].concat())), ());
-            if !lines.is_empty() && store::update(turn.store, key, append).is_err() {
+            if !lines.is_empty() && store::update(cx.store, key, append).is_err() {
                 let line = "the audit trail was busy, so the entries above are only in this log";
-                turn.log(log::Level::Error, line.to_owned());
+                cx.log(log::Level::Error, line.to_owned());
             }
         }
     }

@@ -4,11 +4,11 @@ use super::audit::{Entry, Trail};
 use super::latch::Latch;
 use super::orders::Orders;
 use super::pressure::{PoolView, Pressure, Tripwires};
-use super::snapshot::Snapshot;
+use super::snapshot::Overview;
 use super::stagger::Stagger;
 use super::state::{Scene, State};
 use super::switch::{Source, Switch};
-use crate::Turn;
+use crate::Context;
 use crate::policy::Policy;
 use crate::signals::Values;
 use crate::store::{self, Contended, Namespace, Version};
@@ -19,7 +19,7 @@ pub struct Board {
     /// Of the record that `state` was read from.
     version: Option<Version>,
     pub(super) state: State,
-    pub(super) snapshot: Snapshot,
+    pub(super) snapshot: Overview,
     tripwires: Tripwires,
     outside: Values,
     trail: Trail,
@@ -38,7 +38,7 @@ impl Board {
             key: namespace.key("switches.1", ""),
             version: None,
             state: State::default(),
-            snapshot: Snapshot::new(&State::default(), policy),
+            snapshot: Overview::new(&State::default(), policy),
             tripwires,
             outside: Values::new(namespace, policy),
             trail: Trail::new(namespace),
@@ -48,31 +48,31 @@ impl Board {
     }
 
     /// Catches up with what other workers have changed.
-    pub fn refresh(&mut self, turn: &mut Turn, policy: &Policy) {
-        let Some((bytes, version)) = turn.store.read(&self.key) else {
+    pub fn refresh(&mut self, cx: &mut Context, policy: &Policy) {
+        let Some((bytes, version)) = cx.store.read(&self.key) else {
             return;
         };
         if self.version.replace(version) != Some(version) {
             self.state = State::decode(&bytes);
-            self.snapshot = Snapshot::new(&self.state, policy);
+            self.snapshot = Overview::new(&self.state, policy);
         }
     }
 
     /// Turns on whatever the pool's readings call for. Returns whether a switch changed.
-    pub fn notice(&mut self, turn: &mut Turn, policy: &Policy, pool: &PoolView) -> bool {
+    pub fn notice(&mut self, cx: &mut Context, policy: &Policy, pool: &PoolView) -> bool {
         if self.is_calm(pool) || !self.has_news(policy, pool) {
             return false;
         }
         let scene = Scene {
             policy,
-            now: turn.now,
-            wall: turn.wall,
+            now: cx.now,
+            wall: cx.wall,
             pools: std::slice::from_ref(pool),
             outside: &[],
             stagger: self.stagger,
         };
         // After a lost race, the next arrival or tick brings the same news.
-        let entries = self.change(turn, policy, |state| state.notice(&scene));
+        let entries = self.change(cx, policy, |state| state.notice(&scene));
         entries.is_ok_and(|entries| !entries.is_empty())
     }
 
@@ -107,12 +107,12 @@ impl Board {
     /// The leader's work, every 100 ms. Returns whether a switch changed.
     ///
     /// A watched pool that is missing from `pools` counts as calm.
-    pub fn step(&mut self, turn: &mut Turn, policy: &Policy, pools: &[PoolView]) -> bool {
-        let outside = self.outside.current(turn.store, policy, turn.now);
+    pub fn step(&mut self, cx: &mut Context, policy: &Policy, pools: &[PoolView]) -> bool {
+        let outside = self.outside.current(cx.store, policy, cx.now);
         let scene = Scene {
             policy,
-            now: turn.now,
-            wall: turn.wall,
+            now: cx.now,
+            wall: cx.wall,
             pools,
             outside: &outside,
             stagger: self.stagger,
@@ -120,7 +120,7 @@ impl Board {
         // Another worker may just have latched on a pool that the caller was not asked to read.
         let asked = self.watched_pools(policy);
         let was_asked = |pool: &str| asked.iter().any(|name| name == pool);
-        let entries = self.change(turn, policy, |state| {
+        let entries = self.change(cx, policy, |state| {
             let informed = state.latches.iter().filter_map(Latch::pool).all(was_asked);
             if informed {
                 state.step(&scene)
@@ -129,7 +129,7 @@ impl Board {
             }
         });
         let entries = entries.unwrap_or_default();
-        self.set_gauges(turn, policy, pools, &entries);
+        self.set_gauges(cx, policy, pools, &entries);
         !entries.is_empty()
     }
 
@@ -137,12 +137,12 @@ impl Board {
     /// times. The caller wakes the other workers.
     pub fn edit_orders(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         policy: &Policy,
         edit: impl Fn(&mut Orders) -> Vec<Entry>,
     ) -> Result<Vec<Entry>, Contended> {
-        let (now, wall, stagger) = (turn.now, turn.wall, self.stagger);
-        self.change(turn, policy, |state| {
+        let (now, wall, stagger) = (cx.now, cx.wall, self.stagger);
+        self.change(cx, policy, |state| {
             let entries = edit(&mut state.orders);
             state.orders.set_deadlines(now, wall, stagger);
             entries
@@ -151,18 +151,18 @@ impl Board {
 
     fn change(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         policy: &Policy,
         edit: impl Fn(&mut State) -> Vec<Entry>,
     ) -> Result<Vec<Entry>, Contended> {
-        let entries = store::update(turn.store, &self.key, |bytes| {
+        let entries = store::update(cx.store, &self.key, |bytes| {
             let old = State::decode(bytes);
             let mut new = old.clone();
             let entries = edit(&mut new);
             ((new != old).then(|| new.encode()), entries)
         })?;
-        self.trail.record(turn, &entries);
-        self.refresh(turn, policy);
+        self.trail.record(cx, &entries);
+        self.refresh(cx, policy);
         Ok(entries)
     }
 

@@ -4,7 +4,7 @@ use super::board::Board;
 use super::pressure::PoolView;
 use super::switch::Switch;
 use super::verdict::{Block, Marks, Ruling};
-use crate::Turn;
+use crate::Context;
 use crate::policy::{Class, Kill, Mode, Policy};
 use crate::request::Request;
 use crate::time::{Micros, SECOND};
@@ -15,7 +15,7 @@ const FORCED_RETRY_AFTER: Micros = 5 * SECOND;
 impl Board {
     pub fn rule_on(
         &self,
-        turn: &mut Turn,
+        cx: &mut Context,
         policy: &Policy,
         request: &Request,
         pool: Option<&PoolView>,
@@ -25,7 +25,7 @@ impl Board {
             for (index, feature) in policy.features.matching(request) {
                 if feature.kill == Kill::Soft || request.class() == Class::Critical {
                     ruling.features.push(index);
-                } else if self.kills(turn, policy, index, pool) {
+                } else if self.kills(cx, policy, index, pool) {
                     ruling.refuse(feature.mode, Block::Killed { feature: index });
                 }
             }
@@ -34,7 +34,7 @@ impl Board {
             for (index, rule) in policy.shed.matching(request) {
                 let switch = Some(Switch::of_rule(rule));
                 let standing = self.snapshot.rules.get(index);
-                if standing.is_some_and(|it| it.share(policy, switch, pool, turn.now) > 0.0) {
+                if standing.is_some_and(|it| it.share(policy, switch, pool, cx.now) > 0.0) {
                     ruling.refuse(rule.mode, Block::Shed { rule: Some(index) });
                 }
             }
@@ -48,14 +48,14 @@ impl Board {
     /// `features` are those of the request's [`Ruling`].
     pub fn marks(
         &self,
-        turn: &mut Turn,
+        cx: &mut Context,
         policy: &Policy,
         features: &[usize],
         pool: Option<&PoolView>,
     ) -> Marks {
         let mut marks = Marks::default();
         for &index in features {
-            if self.kills(turn, policy, index, pool) {
+            if self.kills(cx, policy, index, pool) {
                 match policy.features.get(index).map(|feature| feature.mode) {
                     Some(Mode::Enforce) => marks.disabled.push(index),
                     _ => marks.observed_disabled.push(index),
@@ -68,9 +68,9 @@ impl Board {
             // The default brownout follows the proof, which may not cover this request.
             let is_spared = pool.is_some_and(|pool| pool.is_unaffected);
             let switch = switch.filter(|switch| switch.when.is_some() || !is_spared);
-            let share = self.snapshot.brownout.share(policy, switch, pool, turn.now);
+            let share = self.snapshot.brownout.share(policy, switch, pool, cx.now);
             let retry_after = rules.brownout.as_ref().map(|it| it.retry_after);
-            match (draw(turn, share), rules.mode) {
+            match (draw(cx, share), rules.mode) {
                 (false, _) => {}
                 (true, Mode::Enforce) => marks.brownout = retry_after.or(Some(FORCED_RETRY_AFTER)),
                 (true, Mode::Observe) => marks.observed_brownout = true,
@@ -81,7 +81,7 @@ impl Board {
 
     fn kills(
         &self,
-        turn: &mut Turn,
+        cx: &mut Context,
         policy: &Policy,
         index: usize,
         pool: Option<&PoolView>,
@@ -89,7 +89,7 @@ impl Board {
         self.snapshot.any_feature_on
             && self.snapshot.features.get(index).is_some_and(|standing| {
                 let switch = policy.features.get(index).and_then(Switch::of_feature);
-                draw(turn, standing.share(policy, switch, pool, turn.now))
+                draw(cx, standing.share(policy, switch, pool, cx.now))
             })
     }
 }
@@ -104,6 +104,6 @@ impl Ruling {
     }
 }
 
-fn draw(turn: &mut Turn, share: f64) -> bool {
-    share >= 1.0 || (share > 0.0 && turn.rng.f64() < share)
+fn draw(cx: &mut Context, share: f64) -> bool {
+    share >= 1.0 || (share > 0.0 && cx.rng.f64() < share)
 }

@@ -95,7 +95,7 @@ impl Standing {
 }
 
 #[derive(Default)]
-pub(super) struct Snapshot {
+pub(super) struct Overview {
     pub features: Vec<Standing>,
     pub rules: Vec<Standing>,
     /// For all pools together.
@@ -107,7 +107,7 @@ pub(super) struct Snapshot {
     pub any_brownout_on: bool,
 }
 
-impl Snapshot {
+impl Overview {
     pub fn new(state: &State, policy: &Policy) -> Self {
         let ordered = |path: &str| {
             let order = state.orders.get(path)?;

@@ -3,8 +3,8 @@
 use bytemuck::{Pod, Zeroable};
 use hashbrown::{HashMap, HashSet};
 
-use crate::Turn;
-use crate::store::{Contended, Namespace, Roster, Table};
+use crate::Context;
+use crate::store::{Contended, Membership, Namespace, Table};
 
 /// Shared by all pools. A shard holds only callers that have a request now, so it stays small.
 const SHARDS: u64 = 1024;
@@ -36,9 +36,15 @@ impl CallerCounts {
     }
 
     /// Counts one more request, unless the caller has `cap` already.
-    pub fn try_add(&mut self, turn: &Turn, roster: &Roster, caller: u64, cap: u32) -> bool {
+    pub fn try_add(
+        &mut self,
+        cx: &Context,
+        membership: &Membership,
+        caller: u64,
+        cap: u32,
+    ) -> bool {
         let mine = self.mine.get(&caller).copied().unwrap_or_default();
-        let written = self.write(turn, roster, caller, |others| {
+        let written = self.write(cx, membership, caller, |others| {
             mine + u32::from(others + u64::from(mine) < cap.into())
         });
         let added = written.is_ok_and(|count| count > mine);
@@ -49,30 +55,30 @@ impl CallerCounts {
     }
 
     /// Whether the proxy has any request under this key.
-    pub fn contains(&self, turn: &Turn, key: u64) -> bool {
+    pub fn contains(&self, cx: &Context, key: u64) -> bool {
         let is_elsewhere = || {
-            let shard = Table::<(), Row>::read(turn.store, &self.shard(key));
+            let shard = Table::<(), Row>::read(cx.store, &self.shard(key));
             shard.rows.iter().any(|row| row.caller == key)
         };
         self.mine.contains_key(&key) || is_elsewhere()
     }
 
-    pub fn remove(&mut self, turn: &Turn, roster: &Roster, caller: u64) {
+    pub fn remove(&mut self, cx: &Context, membership: &Membership, caller: u64) {
         if let Some(count @ 2..) = self.mine.remove(&caller) {
             self.mine.insert(caller, count - 1);
         }
-        self.publish(turn, roster, caller);
+        self.publish(cx, membership, caller);
     }
 
-    pub fn retry_writes(&mut self, turn: &Turn, roster: &Roster) {
+    pub fn retry_writes(&mut self, cx: &Context, membership: &Membership) {
         for caller in std::mem::take(&mut self.unwritten) {
-            self.publish(turn, roster, caller);
+            self.publish(cx, membership, caller);
         }
     }
 
-    fn publish(&mut self, turn: &Turn, roster: &Roster, caller: u64) {
+    fn publish(&mut self, cx: &Context, membership: &Membership, caller: u64) {
         let mine = self.mine.get(&caller).copied().unwrap_or_default();
-        if self.write(turn, roster, caller, |_| mine).is_err() {
+        if self.write(cx, membership, caller, |_| mine).is_err() {
             self.unwritten.insert(caller);
         }
     }
@@ -84,16 +90,16 @@ impl CallerCounts {
     /// Sets this worker's count to `count(the other workers' sum)`.
     fn write(
         &self,
-        turn: &Turn,
-        roster: &Roster,
+        cx: &Context,
+        membership: &Membership,
         caller: u64,
         count: impl Fn(u64) -> u32,
     ) -> Result<u32, Contended> {
         let key = self.shard(caller);
-        let member = roster.me().id;
-        let written = Table::<(), Row>::update(turn.store, &key, |Table { rows, .. }| {
+        let member = membership.me().id;
+        let written = Table::<(), Row>::update(cx.store, &key, |Table { rows, .. }| {
             rows.retain(|row| {
-                (row.caller, row.member) != (caller, member) && !roster.knows_dead(row.member)
+                (row.caller, row.member) != (caller, member) && !membership.knows_dead(row.member)
             });
             let others = rows.iter().filter(|row| row.caller == caller);
             let requests = count(others.map(|row| u64::from(row.requests)).sum());

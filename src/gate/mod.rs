@@ -13,25 +13,25 @@ mod record;
 mod round;
 #[cfg(test)]
 mod tests;
-mod visit;
+mod transaction;
 
 pub use callers::CallerCounts;
 pub use per_class::PerClass;
 pub use places::Place;
-pub use record::{Sight, Terms};
+pub use record::{Limits, Snapshot};
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use line::Line;
 use record::Record;
-use visit::{Duty, Visit};
+use transaction::{Duty, Transaction};
 
 use crate::policy::Class;
 use crate::reply::ShedReason;
 use crate::store::{Contended, Member};
 use crate::time::{Micros, SECOND};
-use crate::{Effect, RequestId, Topic, Turn};
+use crate::{Context, Effect, RequestId, Topic};
 
 /// Spare slots lapse long before their row does, so a worker that stalled cannot use slots that
 /// the others have taken back.
@@ -59,20 +59,20 @@ pub struct Gate {
     me: Member,
     /// This worker's requests that hold a slot.
     in_flight: u32,
-    /// The part of them that does not count in the limit, from the next visit on.
+    /// The part of them that does not count in the limit, from the next transaction on.
     pub uncounted: u32,
     /// While its row has spare slots: how many requests it may have in flight, and until when.
     allowance: Option<(u32, Micros)>,
     wants_spare: bool,
     others_in_flight: u32,
     line: Line,
-    sight: Sight,
-    offer: Option<Terms>,
+    snapshot: Snapshot,
+    offer: Option<Limits>,
     verdicts: VecDeque<(RequestId, Verdict)>,
 }
 
 impl Gate {
-    /// It admits nothing until it has been given terms with [`Self::renew`].
+    /// It admits nothing until it has been given limits with [`Self::renew`].
     pub fn new(key: String, topic: Topic, me: Member) -> Self {
         Self {
             key,
@@ -84,24 +84,24 @@ impl Gate {
             wants_spare: false,
             others_in_flight: 0,
             line: Line::default(),
-            sight: Sight::default(),
+            snapshot: Snapshot::default(),
             offer: None,
             verdicts: VecDeque::new(),
         }
     }
 
-    /// Brings [`Self::sight`] up to date without writing.
-    pub fn look(&mut self, turn: &Turn) {
-        let mut record = Record::read(turn.store, &self.key);
-        record.drop_dead_rows(turn.now);
-        self.remember(&record, turn.now);
+    /// Brings [`Self::snapshot`] up to date without writing.
+    pub fn look(&mut self, cx: &Context) {
+        let mut record = Record::read(cx.store, &self.key);
+        record.drop_dead_rows(cx.now);
+        self.remember(&record, cx.now);
     }
 
     /// The pool as last seen, with this worker's count up to date.
-    pub fn sight(&self) -> Sight {
-        Sight {
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot {
             in_flight: self.others_in_flight.saturating_add(self.in_flight),
-            ..self.sight
+            ..self.snapshot
         }
     }
 
@@ -121,44 +121,44 @@ impl Gate {
     }
 
     /// Takes a slot if one is free. Otherwise the request must [`Self::wait`].
-    pub fn try_enter(&mut self, turn: &mut Turn, class: Class) -> bool {
-        // With a queue, joining it gives the same answer in one visit rather than two.
-        let is_queueing = self.has_waiters() || self.sight.queue_depth > 0;
-        !is_queueing && self.enter_if(turn, true, |visit| visit.has_room(class))
+    pub fn try_enter(&mut self, cx: &mut Context, class: Class) -> bool {
+        // With a queue, joining it gives the same answer in one transaction rather than two.
+        let is_queueing = self.has_waiters() || self.snapshot.queue_depth > 0;
+        !is_queueing && self.enter_if(cx, true, |transaction| transaction.has_room(class))
     }
 
     /// Takes a slot past the limit, unless that would pass the maximum.
-    pub fn try_pass(&mut self, turn: &mut Turn, is_counted: bool) -> bool {
-        let has_entered = self.enter_if(turn, is_counted, |visit| visit.is_under_max());
-        // The visit may have granted slots to this worker's own waiters.
+    pub fn try_pass(&mut self, cx: &mut Context, is_counted: bool) -> bool {
+        let has_entered = self.enter_if(cx, is_counted, |transaction| transaction.is_under_max());
+        // The transaction may have granted slots to this worker's own waiters.
         if self.has_waiters() {
-            self.settle(turn);
+            self.settle(cx);
         }
         has_entered
     }
 
     /// Lets the waiters that are due go past the limit, for as long as the maximum allows.
-    pub fn let_through(&mut self, turn: &mut Turn, is_due: impl Fn(&Waiter) -> bool) {
+    pub fn let_through(&mut self, cx: &mut Context, is_due: impl Fn(&Waiter) -> bool) {
         let due = self.line.all().filter(|(_, waiter)| is_due(waiter));
         let due: Vec<Place> = due.map(|(place, _)| place).collect();
         if !due.is_empty() {
-            due.into_iter().all(|place| self.pass(turn, place));
-            self.settle(turn);
+            due.into_iter().all(|place| self.pass(cx, place));
+            self.settle(cx);
         }
     }
 
-    /// Takes a slot whatever the terms say.
-    pub fn barge_in(&mut self, turn: &mut Turn) {
-        if !self.enter_if(turn, true, |_| true) {
+    /// Takes a slot whatever the limits say.
+    pub fn force_acquire(&mut self, cx: &mut Context) {
+        if !self.enter_if(cx, true, |_| true) {
             self.in_flight += 1;
         }
     }
 
     /// Joins the queue, unless the verdict comes at once. A later one comes from
     /// [`Self::next_verdict`].
-    pub fn wait(&mut self, turn: &mut Turn, waiter: Waiter) -> ControlFlow<Verdict, Place> {
+    pub fn wait(&mut self, cx: &mut Context, waiter: Waiter) -> ControlFlow<Verdict, Place> {
         let place = self.line.push(waiter);
-        self.settle(turn);
+        self.settle(cx);
         let own = self
             .verdicts
             .iter()
@@ -170,26 +170,26 @@ impl Gate {
         }
     }
 
-    pub fn stop_waiting(&mut self, turn: &mut Turn, place: Place) {
+    pub fn stop_waiting(&mut self, cx: &mut Context, place: Place) {
         self.line.remove(place);
-        self.settle(turn);
+        self.settle(cx);
     }
 
-    pub fn release(&mut self, turn: &mut Turn) {
+    pub fn release(&mut self, cx: &mut Context) {
         self.in_flight = self.in_flight.saturating_sub(1);
         if self.allowance.is_none() {
-            self.settle(turn);
+            self.settle(cx);
         }
     }
 
     /// Keeps the row alive, times waiters out, and applies `offer` if it may be applied.
-    pub fn renew(&mut self, turn: &mut Turn, me: Member, offer: Option<Terms>) {
+    pub fn renew(&mut self, cx: &mut Context, me: Member, offer: Option<Limits>) {
         self.me = me;
         self.offer = offer.or(self.offer);
-        self.settle(turn);
+        self.settle(cx);
     }
 
-    /// Gives spare slots back at the next visit, and takes none until a request arrives.
+    /// Gives spare slots back at the next transaction, and takes none until a request arrives.
     pub fn rest(&mut self) {
         self.wants_spare = false;
     }
@@ -199,91 +199,91 @@ impl Gate {
     }
 
     /// Serves and drops waiters until the line and the record agree.
-    pub fn settle(&mut self, turn: &mut Turn) {
+    pub fn settle(&mut self, cx: &mut Context) {
         loop {
-            self.expire(turn.now);
-            match self.visit(turn, |visit, line| visit.duty(line)) {
-                Ok(Some(duty)) => self.carry_out(turn, duty),
+            self.expire(cx.now);
+            match self.transaction(cx, |transaction, line| transaction.duty(line)) {
+                Ok(Some(duty)) => self.carry_out(cx, duty),
                 Ok(None) => return,
                 // Losing admits nobody: waiters stay until the wake brings another try.
-                Err(Contended) => return self.wake(turn, self.me.seat),
+                Err(Contended) => return self.wake(cx, self.me.mailbox),
             }
         }
     }
 
     fn enter_if(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         is_counted: bool,
-        may_enter: impl Fn(&Visit) -> bool,
+        may_enter: impl Fn(&Transaction) -> bool,
     ) -> bool {
         self.wants_spare = true;
-        if self.has_spare(turn.now) {
+        if self.has_spare(cx.now) {
             self.in_flight += 1;
             return true;
         }
-        let entered = self.visit(turn, |visit, _| {
-            may_enter(visit).then(|| visit.take_slot(is_counted))
+        let entered = self.transaction(cx, |transaction, _| {
+            may_enter(transaction).then(|| transaction.take_slot(is_counted))
         });
         matches!(entered, Ok(Some(())))
     }
 
-    fn visit<T>(
+    fn transaction<T>(
         &mut self,
-        turn: &mut Turn,
-        act: impl Fn(&mut Visit, &Line) -> T,
+        cx: &mut Context,
+        act: impl Fn(&mut Transaction, &Line) -> T,
     ) -> Result<T, Contended> {
-        let now = turn.now;
-        let (record, (result, (mine, wakes))) = Record::update(turn.store, &self.key, |record| {
-            let terms = &mut record.head.terms;
-            let may_apply = |offer: &Terms| terms.are_open_to(offer.policy, offer.mandate, now);
-            *terms = self.offer.filter(may_apply).unwrap_or(*terms);
-            let mut visit = Visit::begin(
+        let now = cx.now;
+        let (record, (result, (mine, wakes))) = Record::update(cx.store, &self.key, |record| {
+            let limits = &mut record.head.limits;
+            let may_apply = |offer: &Limits| limits.are_open_to(offer.policy, offer.epoch, now);
+            *limits = self.offer.filter(may_apply).unwrap_or(*limits);
+            let mut transaction = Transaction::begin(
                 record,
                 self.me,
                 (self.in_flight, self.uncounted),
                 &mut self.line,
                 now,
             );
-            let result = act(&mut visit, &self.line);
-            visit.recall_spare();
+            let result = act(&mut transaction, &self.line);
+            transaction.recall_spare();
             if self.wants_spare {
-                visit.take_spare();
+                transaction.take_spare();
             }
-            (result, visit.end())
+            (result, transaction.end())
         })?;
         self.offer = None;
         self.in_flight = mine.in_flight;
         self.allowance =
             (mine.spare > 0).then_some((mine.in_flight + mine.spare, now + SPARE_LIFE));
         self.remember(&record, now);
-        for seat in wakes {
-            self.wake(turn, seat);
+        for mailbox in wakes {
+            self.wake(cx, mailbox);
         }
         Ok(result)
     }
 
     fn remember(&mut self, record: &Record, now: Micros) {
-        self.sight = record.sight(now);
+        self.snapshot = record.snapshot(now);
         let mine = record.rows.iter().find(|row| row.member.id == self.me.id);
         self.others_in_flight = self
-            .sight
+            .snapshot
             .in_flight
             .saturating_sub(mine.map_or(0, |row| row.in_flight));
     }
 
-    fn carry_out(&mut self, turn: &mut Turn, duty: Duty) {
+    fn carry_out(&mut self, cx: &mut Context, duty: Duty) {
         match duty {
             Duty::Admit(place) => self.conclude(place, Ok(())),
-            Duty::DropBody(place) => self.drop_waiter(turn, place, ShedReason::QueueBytes),
+            Duty::DropBody(place) => self.drop_waiter(cx, place, ShedReason::QueueBytes),
             Duty::DropLast { class, count } => {
-                let reason = match self.sight.terms.queue_size {
+                let reason = match self.snapshot.limits.queue_size {
                     0 => ShedReason::Limit,
                     _ => ShedReason::Evicted,
                 };
                 for _ in 0..count {
                     if let Some(place) = self.line.last(class) {
-                        self.drop_waiter(turn, place, reason);
+                        self.drop_waiter(cx, place, reason);
                     }
                 }
             }
@@ -291,14 +291,14 @@ impl Gate {
     }
 
     /// Makes room in the queue: without proof that the service is full, by letting the waiter go on.
-    fn drop_waiter(&mut self, turn: &mut Turn, place: Place, reason: ShedReason) {
-        if self.sight.terms.may_refuse != 0 || !self.pass(turn, place) {
+    fn drop_waiter(&mut self, cx: &mut Context, place: Place, reason: ShedReason) {
+        if self.snapshot.limits.may_refuse != 0 || !self.pass(cx, place) {
             self.conclude(place, Err(reason));
         }
     }
 
-    fn pass(&mut self, turn: &mut Turn, place: Place) -> bool {
-        let has_entered = self.enter_if(turn, true, |visit| visit.is_under_max());
+    fn pass(&mut self, cx: &mut Context, place: Place) -> bool {
+        let has_entered = self.enter_if(cx, true, |transaction| transaction.is_under_max());
         if has_entered {
             self.conclude(place, Ok(()));
         }
@@ -309,12 +309,12 @@ impl Gate {
         while let Some(place) = self.line.past_deadline(now) {
             self.conclude(place, Err(ShedReason::Deadline));
         }
-        let terms = self.offer.unwrap_or(self.sight.terms);
+        let limits = self.offer.unwrap_or(self.snapshot.limits);
         // With no queue a wait is only for spare slots to come back, which ends by itself.
         for class in Class::ALL {
             while let Some((place, waiter)) = self.line.oldest(class)
-                && terms.queue_size > 0
-                && now.saturating_sub(waiter.since) > terms.timeout_for(class)
+                && limits.queue_size > 0
+                && now.saturating_sub(waiter.since) > limits.timeout_for(class)
             {
                 self.conclude(place, Err(ShedReason::QueueTimeout));
             }
@@ -327,9 +327,9 @@ impl Gate {
             .extend(waiter.map(|waiter| (waiter.request, verdict)));
     }
 
-    fn wake(&self, turn: &mut Turn, seat: u32) {
-        turn.effects.push(Effect::Wake {
-            seat,
+    fn wake(&self, cx: &mut Context, mailbox: u32) {
+        cx.effects.push(Effect::Wake {
+            mailbox,
             topic: self.topic,
         });
     }

@@ -1,4 +1,4 @@
-//! A pool's shared record: its terms, and a row for each worker that uses it.
+//! A pool's shared record: its limits, and a row for each worker that uses it.
 //!
 //! A worker writes its own row as absolute counts, so a lost write heals with the next one. Other
 //! workers only grant it slots and wake it.
@@ -15,11 +15,11 @@ use crate::time::{MILLISECOND, Micros, SECOND};
 /// What the policy in charge and its controller ask of the gate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Terms {
+pub struct Limits {
     /// The fingerprint of the policy that set them.
     pub policy: u64,
-    /// Its [`Roster::mandate`](crate::store::Roster::mandate) at the time.
-    pub mandate: u64,
+    /// Its [`Membership::epoch`](crate::store::Membership::epoch) at the time.
+    pub epoch: u64,
     pub set_at: Micros,
     pub limit: u32,
     /// The limit less the critical reserve.
@@ -40,8 +40,8 @@ pub struct Terms {
     pub is_overloaded: u64,
 }
 
-impl Terms {
-    /// The policy in charge renews its terms more often than this while it uses the pool.
+impl Limits {
+    /// The policy in charge renews its limits more often than this while it uses the pool.
     const ABANDONED_AFTER: Micros = 2 * SECOND;
 
     pub fn limit_for(&self, class: Class) -> u32 {
@@ -58,9 +58,9 @@ impl Terms {
         }
     }
 
-    /// Whether `policy` may replace these terms.
-    pub fn are_open_to(&self, policy: u64, mandate: u64, now: Micros) -> bool {
-        mandate > self.mandate
+    /// Whether `policy` may replace these limits.
+    pub fn are_open_to(&self, policy: u64, epoch: u64, now: Micros) -> bool {
+        epoch > self.epoch
             || self.policy == policy
             || self.set_at == 0
             || self.set_at.abs_diff(now) > Self::ABANDONED_AFTER
@@ -70,7 +70,7 @@ impl Terms {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Head {
-    pub terms: Terms,
+    pub limits: Limits,
     /// Since when each class has had waiters without a break; 0 if it has none.
     queued_since: PerClass<Micros>,
     pub rounds: PerClass<Round>,
@@ -79,7 +79,7 @@ pub struct Head {
 impl Head {
     pub fn direction(&self, class: Class, now: Micros) -> Direction {
         let since = self.queued_since[class];
-        if since != 0 && now.saturating_sub(since) > self.terms.standing_after {
+        if since != 0 && now.saturating_sub(since) > self.limits.standing_after {
             Direction::NewestFirst
         } else {
             Direction::OldestFirst
@@ -169,19 +169,19 @@ impl Row {
 
 /// A pool as a whole, at one moment.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Sight {
-    pub terms: Terms,
+pub struct Snapshot {
+    pub limits: Limits,
     pub in_flight: u32,
     pub queue_depth: u32,
     /// How long the oldest waiter has waited.
     pub queue_delay: Micros,
     /// The most important class that waits.
     pub first_class: Option<Class>,
-    /// The part of `in_flight` that does not count in the limit, which `terms` is raised by.
+    /// The part of `in_flight` that does not count in the limit, which `limits` is raised by.
     pub uncounted: u32,
 }
 
-impl Sight {
+impl Snapshot {
     /// Whether a request more important than `class` waits.
     pub fn is_behind(&self, class: Class) -> bool {
         self.first_class.is_some_and(|first| first < class)
@@ -199,14 +199,14 @@ impl Record {
         self.rows.iter().map(count).fold(0, u64::saturating_add)
     }
 
-    /// Its terms, with a slot more for each request that does not count in the limit.
-    pub fn terms(&self) -> Terms {
-        let (terms, uncounted) = (self.head.terms, self.uncounted());
-        let raised = |limit: u32| limit.saturating_add(uncounted).min(terms.max);
-        Terms {
-            limit: raised(terms.limit),
-            ordinary_limit: raised(terms.ordinary_limit),
-            ..terms
+    /// Its limits, with a slot more for each request that does not count in the limit.
+    pub fn limits(&self) -> Limits {
+        let (limits, uncounted) = (self.head.limits, self.uncounted());
+        let raised = |limit: u32| limit.saturating_add(uncounted).min(limits.max);
+        Limits {
+            limit: raised(limits.limit),
+            ordinary_limit: raised(limits.ordinary_limit),
+            ..limits
         }
     }
 
@@ -229,11 +229,11 @@ impl Record {
         }
     }
 
-    pub fn sight(&self, now: Micros) -> Sight {
-        let terms = self.terms();
+    pub fn snapshot(&self, now: Micros) -> Snapshot {
+        let limits = self.limits();
         let in_flight = self.sum(|row| u64::from(row.in_flight) + u64::from(row.granted));
         // Those past the queue's size are about to be served or refused.
-        let queue_depth = self.sum(Row::queued).min(terms.queue_size.into()) as u32;
+        let queue_depth = self.sum(Row::queued).min(limits.queue_size.into()) as u32;
         let waiting_rows = self
             .rows
             .iter()
@@ -243,8 +243,8 @@ impl Record {
             .filter_map(|row| row.class_after(row.granted))
             .min();
         let oldest = waiting_rows.map(|row| row.line.oldest).min();
-        Sight {
-            terms,
+        Snapshot {
+            limits,
             in_flight: in_flight.try_into().unwrap_or(u32::MAX),
             queue_depth,
             first_class,

@@ -14,8 +14,8 @@ struct Proxy {
     refused: Vec<(RequestId, ShedReason)>,
 }
 
-fn terms(limit: u32, queue_size: u32) -> Terms {
-    Terms {
+fn limits(limit: u32, queue_size: u32) -> Limits {
+    Limits {
         limit,
         ordinary_limit: limit,
         max: limit,
@@ -26,7 +26,7 @@ fn terms(limit: u32, queue_size: u32) -> Terms {
         queue_timeout: 60 * SECOND,
         critical_timeout: 60 * SECOND,
         standing_after: Micros::MAX,
-        ..Terms::default()
+        ..Limits::default()
     }
 }
 
@@ -58,12 +58,15 @@ fn of(class: Class, id: RequestId) -> Waiter {
 }
 
 impl Proxy {
-    fn new(terms: Terms) -> Self {
+    fn new(limits: Limits) -> Self {
         let mut world = World::default();
-        let gates = (0..4).map(|seat| {
-            let me = Member { id: seat + 1, seat };
+        let gates = (0..4).map(|mailbox| {
+            let me = Member {
+                id: mailbox + 1,
+                mailbox,
+            };
             let mut gate = Gate::new("gate".into(), Topic::Pool(0), me);
-            gate.renew(&mut world.turn(), me, Some(terms));
+            gate.renew(&mut world.context(), me, Some(limits));
             gate
         });
         Self {
@@ -77,22 +80,22 @@ impl Proxy {
     }
 
     /// One slot, taken by request 0.
-    fn full(terms: Terms) -> Self {
-        let mut proxy = Self::new(terms);
+    fn full(limits: Limits) -> Self {
+        let mut proxy = Self::new(limits);
         proxy.arrive(0, request(0));
         proxy
     }
 
     fn arrive(&mut self, worker: usize, waiter: Waiter) {
         self.world.now += 1;
-        let (gate, turn) = (&mut self.gates[worker], &mut self.world.turn());
+        let (gate, cx) = (&mut self.gates[worker], &mut self.world.context());
         let waiter = Waiter {
-            since: turn.now,
+            since: cx.now,
             ..waiter
         };
-        if gate.try_enter(turn, waiter.class) {
+        if gate.try_enter(cx, waiter.class) {
             self.record(worker, waiter.request, Ok(()));
-        } else if let ControlFlow::Break(verdict) = gate.wait(turn, waiter) {
+        } else if let ControlFlow::Break(verdict) = gate.wait(cx, waiter) {
             self.record(worker, waiter.request, verdict);
         }
         self.deliver();
@@ -107,7 +110,7 @@ impl Proxy {
     fn release_oldest(&mut self) {
         let (_, worker) = self.admitted[self.released];
         self.released += 1;
-        self.gates[worker].release(&mut self.world.turn());
+        self.gates[worker].release(&mut self.world.context());
         self.deliver();
     }
 
@@ -123,16 +126,16 @@ impl Proxy {
     fn tick(&mut self, after: Micros) {
         self.world.now += after;
         for worker in (0..4).filter(|&worker| Some(worker) != self.stalled) {
-            self.gates[worker].settle(&mut self.world.turn());
+            self.gates[worker].settle(&mut self.world.context());
         }
         self.deliver();
     }
 
     fn deliver(&mut self) {
-        while let Some(Effect::Wake { seat, .. }) = self.world.effects.pop() {
-            let gate = self.gates.get_mut(seat as usize);
-            if let Some(gate) = gate.filter(|_| Some(seat as usize) != self.stalled) {
-                gate.settle(&mut self.world.turn());
+        while let Some(Effect::Wake { mailbox, .. }) = self.world.effects.pop() {
+            let gate = self.gates.get_mut(mailbox as usize);
+            if let Some(gate) = gate.filter(|_| Some(mailbox as usize) != self.stalled) {
+                gate.settle(&mut self.world.context());
             }
         }
         for worker in 0..4 {
@@ -152,9 +155,9 @@ impl Proxy {
 
 #[test]
 fn spare_slots_on_other_workers_refuse_nobody() {
-    let mut proxy = Proxy::new(Terms {
+    let mut proxy = Proxy::new(Limits {
         ordinary_limit: 160,
-        ..terms(200, 0)
+        ..limits(200, 0)
     });
     proxy.arrive_in_turn((0..4).map(request));
     assert!(
@@ -181,14 +184,14 @@ fn every_worker_sees_the_true_count_one_request_before_it_must_be_exact() {
     for exact_by in 2..40 {
         for seed in 0..20 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let mut proxy = Proxy::new(Terms {
+            let mut proxy = Proxy::new(Limits {
                 watched_from: exact_by,
-                ..terms(100, 0)
+                ..limits(100, 0)
             });
             (1..exact_by).for_each(|id| proxy.arrive(rng.usize(..4), request(id)));
             for gate in &mut proxy.gates {
-                gate.look(&proxy.world.turn());
-                assert_eq!(gate.sight().in_flight, exact_by - 1, "seed {seed}");
+                gate.look(&proxy.world.context());
+                assert_eq!(gate.snapshot().in_flight, exact_by - 1, "seed {seed}");
             }
         }
     }
@@ -196,7 +199,7 @@ fn every_worker_sees_the_true_count_one_request_before_it_must_be_exact() {
 
 #[test]
 fn far_from_the_limit_requests_leave_the_record_alone() {
-    let mut proxy = Proxy::full(terms(100, 10));
+    let mut proxy = Proxy::full(limits(100, 10));
     let before = proxy.world.store.entries();
     for id in 1..50 {
         proxy.arrive(0, request(id));
@@ -208,7 +211,7 @@ fn far_from_the_limit_requests_leave_the_record_alone() {
 
 #[test]
 fn classes_go_in_order_then_first_attempts_then_the_oldest() {
-    let mut proxy = Proxy::full(terms(1, 10));
+    let mut proxy = Proxy::full(limits(1, 10));
     proxy.arrive_in_turn([
         of(Class::Background, 1),
         Waiter {
@@ -225,9 +228,9 @@ fn classes_go_in_order_then_first_attempts_then_the_oldest() {
 
 #[test]
 fn a_queue_that_stands_goes_newest_first() {
-    let mut proxy = Proxy::full(Terms {
+    let mut proxy = Proxy::full(Limits {
         standing_after: 50 * MILLISECOND,
-        ..terms(1, 10)
+        ..limits(1, 10)
     });
     proxy.arrive_in_turn((1..=6).map(request));
     proxy.release_oldest();
@@ -238,7 +241,7 @@ fn a_queue_that_stands_goes_newest_first() {
 
 #[test]
 fn a_caller_on_every_worker_gets_no_more_than_a_caller_on_one() {
-    let mut proxy = Proxy::full(terms(1, 200));
+    let mut proxy = Proxy::full(limits(1, 200));
     proxy.arrive_in_turn((100..180).map(|id| from(7, id)));
     (1..=20).for_each(|id| proxy.arrive(2, from(8, id)));
     let order = proxy.drain();
@@ -247,7 +250,7 @@ fn a_caller_on_every_worker_gets_no_more_than_a_caller_on_one() {
 
 #[test]
 fn a_full_queue_drops_the_lowest_class_then_the_heaviest_caller_then_the_arrival() {
-    let mut proxy = Proxy::full(terms(1, 4));
+    let mut proxy = Proxy::full(limits(1, 4));
     proxy.arrive_in_turn([of(Class::Background, 1), from(7, 2), from(7, 3), from(7, 4)]);
     proxy.arrive(1, from(7, 5));
     proxy.arrive(2, from(7, 6));
@@ -264,7 +267,7 @@ fn a_full_queue_drops_the_lowest_class_then_the_heaviest_caller_then_the_arrival
 
 #[test]
 fn bodies_past_the_byte_limit_are_dropped_from_the_lowest_class() {
-    let mut proxy = Proxy::full(terms(1, 10));
+    let mut proxy = Proxy::full(limits(1, 10));
     let upload = |class, id| Waiter {
         bytes: 600,
         ..of(class, id)
@@ -284,7 +287,7 @@ fn bodies_past_the_byte_limit_are_dropped_from_the_lowest_class() {
 
 #[test]
 fn an_expired_waiter_gets_no_slot_even_before_the_next_tick() {
-    let mut proxy = Proxy::full(terms(1, 10));
+    let mut proxy = Proxy::full(limits(1, 10));
     proxy.arrive(1, request(1));
     proxy.world.now += 59 * SECOND;
     proxy.tick(0);
@@ -306,7 +309,7 @@ fn an_expired_waiter_gets_no_slot_even_before_the_next_tick() {
 
 #[test]
 fn a_stalled_worker_loses_its_grant_at_once_and_its_slots_in_seconds() {
-    let mut proxy = Proxy::full(terms(2, 10));
+    let mut proxy = Proxy::full(limits(2, 10));
     proxy.arrive(3, request(1));
     proxy.arrive(3, of(Class::Critical, 2));
     proxy.arrive_in_turn([request(3), request(4)]);
@@ -322,17 +325,17 @@ fn a_stalled_worker_loses_its_grant_at_once_and_its_slots_in_seconds() {
 
 #[test]
 fn a_policy_that_has_not_heard_of_its_successor_cannot_undo_the_new_limit() {
-    let mut proxy = Proxy::new(terms(5, 10));
+    let mut proxy = Proxy::new(limits(5, 10));
     let set_at = proxy.world.now;
-    for (worker, policy, mandate, limit) in [(0, 8, 3, 1), (1, 7, 2, 2)] {
-        let offer = Terms {
+    for (worker, policy, epoch, limit) in [(0, 8, 3, 1), (1, 7, 2, 2)] {
+        let offer = Limits {
             policy,
-            mandate,
+            epoch,
             set_at,
-            ..terms(limit, 10)
+            ..limits(limit, 10)
         };
         let gate = &mut proxy.gates[worker];
-        gate.renew(&mut proxy.world.turn(), gate.me, Some(offer));
+        gate.renew(&mut proxy.world.context(), gate.me, Some(offer));
     }
     proxy.arrive_in_turn((0..4).map(request));
     assert_eq!(proxy.admitted.len(), 1);
@@ -342,7 +345,7 @@ fn a_policy_that_has_not_heard_of_its_successor_cannot_undo_the_new_limit() {
 fn a_damaged_record_heals() {
     for seed in 0..300 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let mut proxy = Proxy::full(terms(1, 10));
+        let mut proxy = Proxy::full(limits(1, 10));
         proxy.arrive_in_turn((1..8).map(|id| from(rng.u64(..3), id)));
         let (mut bytes, version) = proxy.world.store.read("gate").unwrap();
         for _ in 0..rng.usize(..200) {
@@ -350,14 +353,14 @@ fn a_damaged_record_heals() {
             bytes[index] = rng.choice([0, 1, 255]).unwrap();
         }
         proxy.world.store.write("gate", &bytes, Some(version));
-        let offer = Some(terms(1, 10));
+        let offer = Some(limits(1, 10));
         let me = proxy.gates[0].me;
-        proxy.gates[0].renew(&mut proxy.world.turn(), me, offer);
+        proxy.gates[0].renew(&mut proxy.world.context(), me, offer);
         for _ in 0..70 {
             proxy.tick(SECOND);
             proxy.drain();
         }
         assert_eq!(proxy.admitted.len() + proxy.refused.len(), 8, "seed {seed}");
-        assert_eq!(proxy.gates[0].sight().in_flight, 0, "seed {seed}");
+        assert_eq!(proxy.gates[0].snapshot().in_flight, 0, "seed {seed}");
     }
 }

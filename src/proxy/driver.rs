@@ -19,7 +19,7 @@ use crate::policy::Policy;
 use crate::store::Namespace;
 use crate::telemetry::Stats;
 use crate::time::Micros;
-use crate::{CallReply, Effect, RequestId, Turn};
+use crate::{CallReply, Context, Effect, RequestId};
 
 /// What a root shares with its streams.
 pub struct Driver {
@@ -63,9 +63,9 @@ impl Driver {
 
     /// Runs one turn. `None` means that the worker could not join the others, and the caller then
     /// lets its request through.
-    pub fn turn<T>(&mut self, act: impl FnOnce(&mut Worker, &mut Turn) -> T) -> Option<T> {
+    pub fn run<T>(&mut self, act: impl FnOnce(&mut Worker, &mut Context) -> T) -> Option<T> {
         let now = host::monotonic_time();
-        let mut turn = Turn {
+        let mut cx = Context {
             now,
             wall: now.wrapping_add(self.wall_offset),
             store: &Host,
@@ -75,17 +75,17 @@ impl Driver {
         };
         if self.worker.is_none() {
             self.worker = Worker::join(
-                &mut turn,
+                &mut cx,
                 Rc::clone(&self.policy),
                 self.namespace.clone(),
                 self.configured_at,
             )
             .ok();
             if let Some(worker) = &mut self.worker {
-                worker.connect_to_etcd(&mut turn, profile::read);
+                worker.connect_to_etcd(&mut cx, profile::read);
             }
         }
-        let result = self.worker.as_mut().map(|worker| act(worker, &mut turn));
+        let result = self.worker.as_mut().map(|worker| act(worker, &mut cx));
         if result.is_none() {
             self.stats.count("spillway_faults_total", &[]);
         }
@@ -96,10 +96,13 @@ impl Driver {
     }
 
     /// A turn in one of the root's own callbacks, from which calls can be sent.
-    pub fn root_turn<T>(&mut self, act: impl FnOnce(&mut Worker, &mut Turn) -> T) -> Option<T> {
-        let result = self.turn(act);
+    pub fn run_in_root<T>(
+        &mut self,
+        act: impl FnOnce(&mut Worker, &mut Context) -> T,
+    ) -> Option<T> {
+        let result = self.run(act);
         for id in self.calls.send() {
-            self.turn(|worker, turn| worker.on_call_reply(turn, id, CallReply::Failed));
+            self.run(|worker, cx| worker.on_call_reply(cx, id, CallReply::Failed));
         }
         result
     }
@@ -118,7 +121,7 @@ impl Driver {
 
     pub fn tick(&mut self) {
         self.wall_offset = host::wall_time().wrapping_sub(host::monotonic_time());
-        self.root_turn(Worker::on_tick);
+        self.run_in_root(Worker::on_tick);
         self.flush_stats();
         self.uploads.resume_arrived();
     }
@@ -132,14 +135,14 @@ impl Driver {
         let Some(intent) = self.uploads.end(id) else {
             return false;
         };
-        let decision = self.turn(|worker, turn| worker.on_admin_body(turn, id, &intent, body()));
+        let decision = self.run(|worker, cx| worker.on_admin_body(cx, id, &intent, body()));
         decision.as_ref().map(apply);
         true
     }
 
     pub fn leave(&mut self) {
         if self.worker.is_some() {
-            self.turn(Worker::leave);
+            self.run(Worker::leave);
             self.stats.clear_alarms();
             self.flush_stats();
         }
@@ -152,8 +155,8 @@ impl Driver {
     fn carry_out_effects(&mut self) {
         for effect in self.effects.drain(..) {
             match effect {
-                Effect::Listen { seat } => self.wakes.listen(seat),
-                Effect::Wake { seat, topic } => self.wakes.send(seat, topic),
+                Effect::Listen { mailbox } => self.wakes.listen(mailbox),
+                Effect::Wake { mailbox, topic } => self.wakes.send(mailbox, topic),
                 Effect::TickIn(delay) => set_tick(delay),
                 Effect::Log(level, line) => log::log!(level, "spillway {}: {line}", self.name),
                 Effect::Call(id, call) => {

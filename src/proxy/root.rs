@@ -40,7 +40,7 @@ impl Root {
     fn on_call_reply(&self, token: Token, reply: CallReply) {
         self.driver.with(|driver| {
             let id = driver.calls.claim(token)?;
-            driver.root_turn(|worker, turn| worker.on_call_reply(turn, id, reply))
+            driver.run_in_root(|worker, cx| worker.on_call_reply(cx, id, reply))
         });
     }
 }
@@ -74,7 +74,7 @@ impl RootContext for Root {
     fn on_queue_ready(&mut self, queue: u32) {
         let topic = Wakes::receive(queue);
         let decided = self.driver.with(|driver| {
-            driver.root_turn(|worker, turn| worker.on_wake(turn, topic, DECISIONS_PER_WAKE))
+            driver.run_in_root(|worker, cx| worker.on_wake(cx, topic, DECISIONS_PER_WAKE))
         });
         for (id, decision) in decided.into_iter().flatten().flatten() {
             if hostcalls::set_effective_context(id).is_ok() && driver::apply(&decision) {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use proxy_wasm::hostcalls;
-use proxy_wasm::traits::{Context, HttpContext};
+use proxy_wasm::traits::{self, HttpContext};
 use proxy_wasm::types::{Action, MapType};
 
 use super::abi::HeaderBlock;
@@ -14,7 +14,7 @@ use super::upload;
 use crate::admin::{self, Problem};
 use crate::admission::{self, Decision, Worker};
 use crate::request::Request;
-use crate::{RequestId, Turn};
+use crate::{Context, RequestId};
 
 pub struct Stream {
     id: RequestId,
@@ -40,11 +40,11 @@ impl Stream {
                 let _ = hostcalls::remove_map_value(MapType::HttpRequestHeaders, name);
             }
         }
-        driver.turn(|worker, turn| {
+        driver.run(|worker, cx| {
             // Only those present, since even removing an absent header clears Envoy's route cache.
             let marks = worker.untrusted_marks(&request);
             if marks.is_empty() {
-                return worker.on_request(turn, self.id, &request);
+                return worker.on_request(cx, self.id, &request);
             }
             let mut kept = headers.clone();
             for mark in marks {
@@ -53,7 +53,7 @@ impl Stream {
             }
             // A new one, since what was read of the route may have changed with the headers.
             let request = Request::new(&kept, &Host, &policy.identity).with_body(has_body);
-            worker.on_request(turn, self.id, &request)
+            worker.on_request(cx, self.id, &request)
         })
     }
 
@@ -64,13 +64,13 @@ impl Stream {
     }
 
     /// Runs a turn if the worker still has anything to do with this request.
-    fn follow_up<T>(&self, act: impl FnOnce(&mut Worker, &mut Turn) -> T) -> Option<T> {
+    fn follow_up<T>(&self, act: impl FnOnce(&mut Worker, &mut Context) -> T) -> Option<T> {
         self.driver
-            .with(|driver| driver.follows(self.id).then(|| driver.turn(act))?)?
+            .with(|driver| driver.follows(self.id).then(|| driver.run(act))?)?
     }
 }
 
-impl Context for Stream {}
+impl traits::Context for Stream {}
 
 impl HttpContext for Stream {
     fn on_http_request_headers(&mut self, _count: usize, end_of_stream: bool) -> Action {
@@ -100,7 +100,7 @@ impl HttpContext for Stream {
     fn on_http_request_body(&mut self, size: usize, end_of_stream: bool) -> Action {
         if self.driver.with(|driver| driver.uploads.contains(self.id)) != Some(true) {
             if end_of_stream {
-                self.follow_up(|worker, turn| worker.on_request_end(turn, self.id));
+                self.follow_up(|worker, cx| worker.on_request_end(cx, self.id));
             }
             return Action::Continue;
         }
@@ -111,7 +111,7 @@ impl HttpContext for Stream {
     }
 
     fn on_http_request_trailers(&mut self, _count: usize) -> Action {
-        self.follow_up(|worker, turn| worker.on_request_end(turn, self.id));
+        self.follow_up(|worker, cx| worker.on_request_end(cx, self.id));
         Action::Continue
     }
 
@@ -124,14 +124,14 @@ impl HttpContext for Stream {
             return Action::Pause;
         }
         let map = MapType::HttpResponseHeaders;
-        let edits = self.follow_up(|worker, turn| worker.on_response(turn, self.id, &map));
+        let edits = self.follow_up(|worker, cx| worker.on_response(cx, self.id, &map));
         host::edit_headers(map, &edits.unwrap_or_default());
         Action::Continue
     }
 
     fn on_http_response_trailers(&mut self, _count: usize) -> Action {
-        self.follow_up(|worker, turn| {
-            worker.on_trailers(turn, self.id, &MapType::HttpResponseTrailers)
+        self.follow_up(|worker, cx| {
+            worker.on_trailers(cx, self.id, &MapType::HttpResponseTrailers)
         });
         Action::Continue
     }
@@ -142,6 +142,6 @@ impl HttpContext for Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         self.driver.with(|driver| driver.uploads.end(self.id));
-        self.follow_up(|worker, turn| worker.on_done(turn, self.id));
+        self.follow_up(|worker, cx| worker.on_done(cx, self.id));
     }
 }

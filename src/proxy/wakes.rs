@@ -1,4 +1,4 @@
-//! Waking a worker, through a shared queue for each seat.
+//! Waking a worker, through a shared queue for each mailbox.
 
 use hashbrown::HashMap;
 use proxy_wasm::hostcalls;
@@ -8,9 +8,9 @@ use crate::store::Namespace;
 
 pub struct Wakes {
     namespace: Namespace,
-    /// A queue keeps its id when its seat changes hands.
+    /// A queue keeps its id when its mailbox changes hands.
     queues: HashMap<u32, u32>,
-    my_seat: u32,
+    my_mailbox: u32,
 }
 
 impl Wakes {
@@ -18,27 +18,27 @@ impl Wakes {
         Self {
             namespace,
             queues: HashMap::new(),
-            my_seat: 0,
+            my_mailbox: 0,
         }
     }
 
     /// A queue wakes only the root that registered it last.
-    pub fn listen(&mut self, seat: u32) {
-        self.my_seat = seat;
-        if let Ok(queue) = hostcalls::register_shared_queue(&self.name(seat)) {
-            self.queues.insert(seat, queue);
+    pub fn listen(&mut self, mailbox: u32) {
+        self.my_mailbox = mailbox;
+        if let Ok(queue) = hostcalls::register_shared_queue(&self.name(mailbox)) {
+            self.queues.insert(mailbox, queue);
         }
     }
 
     /// A wake that cannot be sent is made up for by the worker's next tick.
-    pub fn send(&mut self, seat: u32, topic: Topic) {
-        if let Some((queue, message)) = self.queue(seat).zip(serde_json::to_vec(&topic).ok()) {
+    pub fn send(&mut self, mailbox: u32, topic: Topic) {
+        if let Some((queue, message)) = self.queue(mailbox).zip(serde_json::to_vec(&topic).ok()) {
             let _ = hostcalls::enqueue_shared_queue(queue, Some(&message));
         }
     }
 
     pub fn send_to_self(&mut self) {
-        self.send(self.my_seat, Topic::Outbox);
+        self.send(self.my_mailbox, Topic::Outbox);
     }
 
     /// Envoy calls back once for each message.
@@ -47,17 +47,17 @@ impl Wakes {
         serde_json::from_slice(&message.unwrap_or_default()).unwrap_or(Topic::Outbox)
     }
 
-    fn queue(&mut self, seat: u32) -> Option<u32> {
-        if let Some(&queue) = self.queues.get(&seat) {
+    fn queue(&mut self, mailbox: u32) -> Option<u32> {
+        if let Some(&queue) = self.queues.get(&mailbox) {
             return Some(queue);
         }
         // An empty VM id means the caller's own.
-        let queue = hostcalls::resolve_shared_queue("", &self.name(seat)).ok()??;
-        self.queues.insert(seat, queue);
+        let queue = hostcalls::resolve_shared_queue("", &self.name(mailbox)).ok()??;
+        self.queues.insert(mailbox, queue);
         Some(queue)
     }
 
-    fn name(&self, seat: u32) -> String {
-        self.namespace.key("wake.1", seat)
+    fn name(&self, mailbox: u32) -> String {
+        self.namespace.key("wake.1", mailbox)
     }
 }

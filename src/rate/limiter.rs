@@ -9,7 +9,7 @@ use super::direction::DirectionProbe;
 use super::set::Set;
 use super::table::{Keys, Table};
 use super::{Receipt, Throttle};
-use crate::Turn;
+use crate::Context;
 use crate::policy::{Mode, Policy, Quota, RateLimit};
 use crate::request::Request;
 use crate::store::{self, Namespace, Secret, Version};
@@ -65,10 +65,10 @@ impl Limiter {
     }
 
     /// Makes the table's counters exist, so that their first rise shows in a rate.
-    pub fn announce(&self, turn: &mut Turn) {
+    pub fn announce(&self, cx: &mut Context) {
         if !self.rules.is_empty() {
             for name in [EVICTIONS, TABLE_FULL, CONTENDED] {
-                turn.stats.add(name, &[], 0);
+                cx.stats.add(name, &[], 0);
             }
         }
     }
@@ -83,7 +83,7 @@ impl Limiter {
     /// Nothing is written until every rule has agreed, so a refusal costs nobody anything.
     pub fn charge(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         policy: &Policy,
         request: &Request,
     ) -> Result<Receipt, Throttle> {
@@ -91,10 +91,10 @@ impl Limiter {
         let mut drafts = SmallVec::<[Draft; 1]>::new();
         let mut longest: Option<Throttle> = None;
         for (index, rule) in policy.rate_limits.matching(request) {
-            let Some(account) = self.account(index, rule, request, turn.now) else {
+            let Some(account) = self.account(index, rule, request, cx.now) else {
                 continue;
             };
-            match self.draft(turn, account) {
+            match self.draft(cx, account) {
                 Ok(draft) => drafts.push(draft),
                 Err(_) if rule.mode == Mode::Observe => {
                     receipt.observed.get_or_insert(index);
@@ -107,20 +107,20 @@ impl Limiter {
         }
         match longest {
             Some(throttle) => Err(throttle),
-            None => self.commit_all(turn, policy, drafts, receipt),
+            None => self.commit_all(cx, policy, drafts, receipt),
         }
     }
 
     /// Takes back the charges of a request that did not reach the service.
-    pub fn refund(&mut self, turn: &mut Turn, receipt: Receipt) {
+    pub fn refund(&mut self, cx: &mut Context, receipt: Receipt) {
         for charge in &receipt.charges {
             let key = self.keys.of(charge.account.table, charge.account.id);
-            let refunded = store::update(turn.store, key, |bytes| {
-                let mut set = Set::open(bytes.to_vec(), turn.now);
+            let refunded = store::update(cx.store, key, |bytes| {
+                let mut set = Set::open(bytes.to_vec(), cx.now);
                 (charge.undo(&mut set).then(|| set.into_bytes()), ())
             });
             if refunded.is_err() {
-                turn.stats.count(CONTENDED, &[]);
+                cx.stats.count(CONTENDED, &[]);
             }
         }
     }
@@ -153,10 +153,10 @@ impl Limiter {
         })
     }
 
-    fn draft(&mut self, turn: &Turn, account: Account) -> Result<Draft, Throttle> {
+    fn draft(&mut self, cx: &Context, account: Account) -> Result<Draft, Throttle> {
         let key = self.keys.of(account.table, account.id);
-        let (bytes, version) = turn.store.read(key).unzip();
-        let mut set = Set::open(bytes.unwrap_or_default(), turn.now);
+        let (bytes, version) = cx.store.read(key).unzip();
+        let mut set = Set::open(bytes.unwrap_or_default(), cx.now);
         let charge = account.charge(&mut set)?;
         Ok(Draft {
             charge,
@@ -167,7 +167,7 @@ impl Limiter {
 
     fn commit_all(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         policy: &Policy,
         mut drafts: SmallVec<[Draft; 1]>,
         mut receipt: Receipt,
@@ -183,11 +183,11 @@ impl Limiter {
             if mode == Mode::Observe && receipt.observed.is_some() {
                 continue;
             }
-            match self.commit(turn, draft) {
-                Ok(charge) => record(turn, policy, charge, &mut receipt),
+            match self.commit(cx, draft) {
+                Ok(charge) => record(cx, policy, charge, &mut receipt),
                 Err(_) if mode == Mode::Observe => receipt.observed = Some(rule),
                 Err(throttle) => {
-                    self.refund(turn, receipt);
+                    self.refund(cx, receipt);
                     return Err(throttle);
                 }
             }
@@ -195,34 +195,31 @@ impl Limiter {
         Ok(receipt)
     }
 
-    fn commit(&mut self, turn: &mut Turn, draft: Draft) -> Result<Charge, Throttle> {
+    fn commit(&mut self, cx: &mut Context, draft: Draft) -> Result<Charge, Throttle> {
         let account = draft.charge.account;
         let key = self.keys.of(account.table, account.id);
-        if turn
-            .store
-            .write(key, &draft.set.into_bytes(), draft.version)
-        {
+        if cx.store.write(key, &draft.set.into_bytes(), draft.version) {
             return Ok(draft.charge);
         }
-        let retried = store::update(turn.store, key, |bytes| {
-            let mut set = Set::open(bytes.to_vec(), turn.now);
+        let retried = store::update(cx.store, key, |bytes| {
+            let mut set = Set::open(bytes.to_vec(), cx.now);
             let charged = account.charge(&mut set);
             (charged.is_ok().then(|| set.into_bytes()), charged)
         });
         // Contention peaks in overload, which is no time to admit without counting.
         retried.unwrap_or_else(|_| {
-            turn.stats.count(CONTENDED, &[]);
+            cx.stats.count(CONTENDED, &[]);
             Err(account.throttle(0, SECOND))
         })
     }
 }
 
-fn record(turn: &mut Turn, policy: &Policy, charge: Charge, receipt: &mut Receipt) {
+fn record(cx: &mut Context, policy: &Policy, charge: Charge, receipt: &mut Receipt) {
     if charge.crowding.evicted > 0 {
-        turn.stats.add(EVICTIONS, &[], charge.crowding.evicted);
+        cx.stats.add(EVICTIONS, &[], charge.crowding.evicted);
     }
     if charge.crowding.unprotected {
-        turn.stats.count(TABLE_FULL, &[]);
+        cx.stats.count(TABLE_FULL, &[]);
     }
     if charge.hold_until.is_some()
         && let Some(rule) = policy.rate_limits.get(charge.account.rule)
@@ -235,7 +232,7 @@ fn record(turn: &mut Turn, policy: &Policy, charge: Charge, receipt: &mut Receip
             Mode::Observe => "would_pace",
         };
         let labels = [("outcome", outcome), ("rule", rule.name.as_str())];
-        turn.stats.count(PACED, &labels);
+        cx.stats.count(PACED, &labels);
     }
     receipt.charges.push(charge);
 }

@@ -9,7 +9,7 @@ mod retry;
 mod tests;
 
 pub use edits::{Edit, HeaderEdit, request_edits, response_edits};
-pub use refusal::{Asker, Refusal, Reply, ShedReason, refuse};
+pub use refusal::{Client, Refusal, Reply, ShedReason, refuse};
 
 pub const BROWNOUT: &str = "x-brownout";
 pub const FEATURE_DISABLED: &str = "x-feature-disabled";

@@ -56,14 +56,14 @@ pub enum Refusal<'a> {
 
 /// What a reply depends on in a request, which may be answered long after its headers were read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Asker {
+pub struct Client {
     pub class: Class,
     pub is_grpc: bool,
     /// GET or HEAD.
     pub is_read: bool,
 }
 
-impl Asker {
+impl Client {
     pub fn of(request: &Request) -> Self {
         Self {
             class: request.class(),
@@ -82,24 +82,24 @@ pub struct Reply {
     pub body: Vec<u8>,
 }
 
-pub fn refuse(policy: &Policy, refusal: Refusal, asker: Asker, rng: &mut fastrand::Rng) -> Reply {
+pub fn refuse(policy: &Policy, refusal: Refusal, client: Client, rng: &mut fastrand::Rng) -> Reply {
     let responses = &policy.responses;
-    let shape = refusal.shape(responses, asker);
+    let shape = refusal.shape(responses, client);
     let mut headers = refusal.explanation(policy);
-    if asker.is_grpc || shape.status >= 400 {
+    if client.is_grpc || shape.status >= 400 {
         let wait = refusal.wait(responses);
         headers.push((RETRY_AFTER, wait.seconds(rng)));
-        if asker.is_grpc {
+        if client.is_grpc {
             headers.push(("grpc-retry-pushback-ms", wait.milliseconds(rng)));
         }
-        if responses.stop_retries && !refusal.may_try_another_replica(asker) {
+        if responses.stop_retries && !refusal.may_try_another_replica(client) {
             headers.push(("x-envoy-ratelimited", "true".into()));
         }
     }
     if responses.no_store {
         headers.push((CACHE_CONTROL, NO_STORE.into()));
     }
-    let body = if asker.is_grpc {
+    let body = if client.is_grpc {
         refusal.problem(policy).detail.concat()
     } else if let Some((content_type, body)) = http_body(policy, refusal, shape) {
         headers.push(("content-type", content_type.into()));
@@ -109,7 +109,7 @@ pub fn refuse(policy: &Policy, refusal: Refusal, asker: Asker, rng: &mut fastran
     };
     Reply {
         status: shape.status,
-        grpc_status: asker.is_grpc.then_some(shape.grpc_status),
+        grpc_status: client.is_grpc.then_some(shape.grpc_status),
         headers,
         body: body.into_bytes(),
     }
@@ -134,11 +134,11 @@ fn http_body<'a>(
 }
 
 impl<'a> Refusal<'a> {
-    fn shape(self, responses: &Responses, asker: Asker) -> &ReplyShape {
+    fn shape(self, responses: &Responses, client: Client) -> &ReplyShape {
         match self {
             Self::Throttled(_) => &responses.throttled,
             Self::Shed { .. } => &responses.shed,
-            Self::Killed { .. } if asker.is_read && !asker.is_grpc => &responses.killed_read,
+            Self::Killed { .. } if client.is_read && !client.is_grpc => &responses.killed_read,
             Self::Killed { .. } => &responses.killed_write,
         }
     }
@@ -154,8 +154,8 @@ impl<'a> Refusal<'a> {
         }
     }
 
-    fn may_try_another_replica(self, asker: Asker) -> bool {
-        matches!(self, Self::Shed { .. }) && asker.class == Class::Critical
+    fn may_try_another_replica(self, client: Client) -> bool {
+        matches!(self, Self::Shed { .. }) && client.class == Class::Critical
     }
 
     /// The headers that say why.

@@ -11,16 +11,16 @@ use crate::rate::tests::Guard;
 use crate::testing::World;
 use crate::time::SECOND;
 
-const GET: Asker = Asker {
+const GET: Client = Client {
     class: Class::Normal,
     is_grpc: false,
     is_read: true,
 };
-const POST: Asker = Asker {
+const POST: Client = Client {
     is_read: false,
     ..GET
 };
-const GRPC: Asker = Asker {
+const GRPC: Client = Client {
     is_grpc: true,
     ..POST
 };
@@ -30,8 +30,8 @@ const SHED: Refusal = Refusal::Shed {
 };
 const KILLED: Refusal = Refusal::Killed { feature: "recs" };
 
-fn reply(policy: &Policy, refusal: Refusal, asker: Asker) -> Reply {
-    refuse(policy, refusal, asker, &mut fastrand::Rng::with_seed(1))
+fn reply(policy: &Policy, refusal: Refusal, client: Client) -> Reply {
+    refuse(policy, refusal, client, &mut fastrand::Rng::with_seed(1))
 }
 
 fn steady() -> Policy {
@@ -66,7 +66,7 @@ fn served(yaml: &str) -> Vec<String> {
 }
 
 /// The replies to a caller whose next token is 2.3 s away.
-fn throttled(responses: &str, asker: Asker, count: usize) -> Vec<Reply> {
+fn throttled(responses: &str, client: Client, count: usize) -> Vec<Reply> {
     let rules = "rate_limits: [{name: api, limit: 10, period: 23s, burst: 1}]";
     let (mut guard, mut world) = (
         Guard::new(&format!("{rules}\nresponses: {responses}")),
@@ -78,8 +78,8 @@ fn throttled(responses: &str, asker: Asker, count: usize) -> Vec<Reply> {
         refuse(
             &guard.policy,
             Refusal::Throttled(&throttle),
-            asker,
-            world.turn().rng,
+            client,
+            world.context().rng,
         )
     };
     (0..count).map(refuse).collect()
@@ -148,7 +148,7 @@ fn a_shed_rule_can_set_its_own_wait_which_is_at_least_a_second() {
 
 #[test]
 fn only_a_shed_critical_request_may_be_retried_by_a_calling_envoy() {
-    let critical = Asker {
+    let critical = Client {
         class: Class::Critical,
         ..GET
     };

@@ -6,7 +6,7 @@ use super::headers::parse;
 use crate::policy::TrustedHops;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Client {
+pub(super) enum Peer {
     At(IpAddr),
     /// The only address on offer is one that the client could have written.
     Unverified,
@@ -14,7 +14,7 @@ pub(super) enum Client {
     NoAddress,
 }
 
-impl Client {
+impl Peer {
     /// `reported` is Envoy's `source.address`, and `forwarded` the `X-Forwarded-For` values.
     pub(super) fn find<'a>(
         reported: &[u8],
@@ -77,11 +77,11 @@ impl Reported {
         }
     }
 
-    fn peer(self) -> Client {
+    fn peer(self) -> Peer {
         match self {
-            Self::Peer(address) => Client::At(address),
-            Self::Forwarded(_) => Client::Unverified,
-            Self::NotIp => Client::NoAddress,
+            Self::Peer(address) => Peer::At(address),
+            Self::Forwarded(_) => Peer::Unverified,
+            Self::NotIp => Peer::NoAddress,
         }
     }
 

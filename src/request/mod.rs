@@ -27,7 +27,7 @@ use std::hash::Hasher;
 use std::net::IpAddr;
 
 use crate::policy::{CertificateField, Class, Identity, Per};
-use address::Client;
+use address::Peer;
 use metadata::Metadata;
 
 /// A lower-case name and a value. Names can repeat, and values can hold any bytes.
@@ -51,7 +51,7 @@ pub struct Request<'a> {
     uri_san: OnceCell<Option<Vec<u8>>>,
     dns_san: OnceCell<Option<Vec<u8>>>,
     subject: OnceCell<Option<Vec<u8>>>,
-    client: OnceCell<Client>,
+    client: OnceCell<Peer>,
     class: OnceCell<Class>,
     caller: OnceCell<Caller<'a>>,
 }
@@ -147,17 +147,17 @@ impl<'a> Request<'a> {
         let find = || {
             let reported = self.attribute(&["source", "address"]).unwrap_or_default();
             let forwarded = self.header_values("x-forwarded-for");
-            Client::find(&reported, forwarded, self.identity.trusted_hops)
+            Peer::find(&reported, forwarded, self.identity.trusted_hops)
         };
         match self.client.get_or_init(find) {
-            Client::At(address) => Some(*address),
-            Client::Unverified | Client::NoAddress => None,
+            Peer::At(address) => Some(*address),
+            Peer::Unverified | Peer::NoAddress => None,
         }
     }
 
     /// Whether the address was needed and could not be trusted.
     pub fn address_was_unverified(&self) -> bool {
-        self.client.get() == Some(&Client::Unverified)
+        self.client.get() == Some(&Peer::Unverified)
     }
 
     fn route(&self) -> Option<&[u8]> {

@@ -16,7 +16,7 @@ use log::Level;
 use crate::policy::{OutsideSignal, Policy, SignalSource};
 use crate::store::Namespace;
 use crate::time::Micros;
-use crate::{CallId, CallReply, Effect, Turn};
+use crate::{CallId, CallReply, Context, Effect};
 
 /// Finds a response's header or trailer by its name in lower case.
 pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
@@ -67,45 +67,45 @@ impl Signals {
     }
 
     /// Every worker's work on its tick.
-    pub fn share(&mut self, turn: &Turn) {
+    pub fn share(&mut self, cx: &Context) {
         for (index, feed) in self.feeds.iter_mut().enumerate() {
             if let Some((value, at)) = feed.heard.take() {
-                self.values.set(turn.store, index, at, &Ok(value));
+                self.values.set(cx.store, index, at, &Ok(value));
             }
         }
     }
 
     /// The leader's work on its tick: polls, gauges and the log.
-    pub fn lead(&mut self, turn: &mut Turn, policy: &Policy) {
+    pub fn lead(&mut self, cx: &mut Context, policy: &Policy) {
         for (index, (signal, feed)) in policy.signals.iter().zip(&mut self.feeds).enumerate() {
             if !feed.polling
-                && turn.now >= feed.next_poll
+                && cx.now >= feed.next_poll
                 && let Some((call, every)) = prometheus::poll(&signal.source)
             {
-                (feed.polling, feed.next_poll) = (true, turn.now.saturating_add(every));
-                turn.effects.push(Effect::Call(CallId::Signal(index), call));
+                (feed.polling, feed.next_poll) = (true, cx.now.saturating_add(every));
+                cx.effects.push(Effect::Call(CallId::Signal(index), call));
             }
-            feed.report(turn, signal, &self.values.get(turn.store, index));
+            feed.report(cx, signal, &self.values.get(cx.store, index));
         }
     }
 
-    pub fn on_call_reply(&mut self, turn: &Turn, index: usize, reply: &CallReply) {
+    pub fn on_call_reply(&mut self, cx: &Context, index: usize, reply: &CallReply) {
         if let Some(feed) = self.feeds.get_mut(index) {
             feed.polling = false;
             let outcome = prometheus::value_of(reply);
-            self.values.set(turn.store, index, turn.now, &outcome);
+            self.values.set(cx.store, index, cx.now, &outcome);
         }
     }
 }
 
 impl Feed {
-    fn report(&mut self, turn: &mut Turn, signal: &OutsideSignal, reading: &Reading) {
-        let value = reading.fresh(signal, turn.now);
+    fn report(&mut self, cx: &mut Context, signal: &OutsideSignal, reading: &Reading) {
+        let value = reading.fresh(signal, cx.now);
         let labels = [("signal", signal.name.as_str())];
         let thousandths = (value.unwrap_or_default() * 1000.0).round() as u64;
-        turn.stats
+        cx.stats
             .gauge("spillway_signal_up", &labels, value.is_some().into());
-        turn.stats
+        cx.stats
             .gauge("spillway_signal_thousandths", &labels, thousandths);
 
         let down = value.is_none() && *reading != Reading::default();
@@ -119,7 +119,7 @@ impl Feed {
                 format!("counts as no pressure: {why}")
             }
         };
-        turn.log(Level::Warn, format!("signal {} {news}", signal.name));
+        cx.log(Level::Warn, format!("signal {} {news}", signal.name));
     }
 }
 

@@ -46,15 +46,15 @@ impl Watcher {
             status,
             body: body.to_vec(),
         };
-        self.signals.on_call_reply(&self.world.turn(), 0, &reply);
+        self.signals.on_call_reply(&self.world.context(), 0, &reply);
         self.tick(0)
     }
 
     /// Returns the signal's value afterwards.
     fn tick(&mut self, after: Micros) -> Option<f64> {
         self.world.now += after;
-        self.signals.share(&self.world.turn());
-        self.signals.lead(&mut self.world.turn(), &self.policy);
+        self.signals.share(&self.world.context());
+        self.signals.lead(&mut self.world.context(), &self.policy);
         self.signals
             .values
             .current(&self.world.store, &self.policy, self.world.now)[0]

@@ -1,13 +1,13 @@
 //! State that a proxy's workers share: records under compare-and-swap.
 
+mod membership;
 mod memory;
-mod roster;
 mod table;
 #[cfg(test)]
 mod tests;
 
+pub use membership::{BEAT_INTERVAL, Member, Membership, SILENCE_LIMIT, is_alive};
 pub use memory::MemoryStore;
-pub use roster::{BEAT_INTERVAL, Member, Roster, SILENCE_LIMIT, is_alive};
 pub use table::Table;
 
 use std::hash::Hasher;

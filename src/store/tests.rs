@@ -8,10 +8,10 @@ use crate::time::SECOND;
 const OLD: u64 = 1;
 const NEW: u64 = 2;
 
-fn join(world: &mut World, policy: u64) -> Roster {
+fn join(world: &mut World, policy: u64) -> Membership {
     world.now += 1;
     let (namespace, now) = (Namespace::new("shop"), world.now);
-    Roster::join(&mut world.turn(), &namespace, policy, now).unwrap()
+    Membership::join(&mut world.context(), &namespace, policy, now).unwrap()
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn workers_share_a_secret_and_have_one_leader() {
     let (first, second) = (join(world, OLD), join(world, OLD));
     assert_eq!(first.secret(), second.secret());
     assert_ne!(first.secret(), Secret::default());
-    assert_ne!(first.me().seat, second.me().seat);
+    assert_ne!(first.me().mailbox, second.me().mailbox);
     assert_eq!((first.is_leader(), second.is_leader()), (true, false));
 }
 
@@ -59,12 +59,12 @@ fn a_silent_worker_loses_its_lead_and_its_seat_and_can_come_back() {
     world.now += SILENCE_LIMIT;
     let next = join(world, OLD);
     assert!(next.is_leader() && next.knows_dead(stalled.me().id));
-    assert_eq!(next.me().seat, stalled.me().seat);
+    assert_eq!(next.me().mailbox, stalled.me().mailbox);
 
-    stalled.refresh(&mut world.turn());
-    let seat = stalled.me().seat;
-    assert_ne!(seat, next.me().seat);
-    assert_eq!(world.effects.last(), Some(&Effect::Listen { seat }));
+    stalled.refresh(&mut world.context());
+    let mailbox = stalled.me().mailbox;
+    assert_ne!(mailbox, next.me().mailbox);
+    assert_eq!(world.effects.last(), Some(&Effect::Listen { mailbox }));
 }
 
 #[test]
@@ -76,25 +76,25 @@ fn a_worker_that_stalled_in_the_middle_of_a_turn_evicts_nobody() {
     let living = join(world, OLD);
 
     world.now = stalled_at;
-    stalled.refresh(&mut world.turn());
+    stalled.refresh(&mut world.context());
     assert!(!stalled.knows_dead(living.me().id));
-    assert_ne!(stalled.me().seat, living.me().seat);
+    assert_ne!(stalled.me().mailbox, living.me().mailbox);
 }
 
 #[test]
 fn the_newest_policy_is_in_charge_until_only_an_older_one_gets_requests() {
     let world = &mut World::default();
     let (mut old, mut new) = (join(world, OLD), join(world, NEW));
-    assert!(new.mandate() > old.mandate());
-    old.refresh(&mut world.turn());
+    assert!(new.epoch() > old.epoch());
+    old.refresh(&mut world.context());
     assert_eq!((old.is_in_charge(), new.is_in_charge()), (false, true));
 
     world.now += 3 * SECOND;
-    old.note_request(&mut world.turn());
-    new.refresh(&mut world.turn());
+    old.note_request(&mut world.context());
+    new.refresh(&mut world.context());
     assert_eq!((old.is_in_charge(), new.is_in_charge()), (true, false));
 
-    new.note_request(&mut world.turn());
-    old.refresh(&mut world.turn());
+    new.note_request(&mut world.context());
+    old.refresh(&mut world.context());
     assert_eq!((old.is_in_charge(), new.is_in_charge()), (false, true));
 }

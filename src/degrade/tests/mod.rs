@@ -43,14 +43,14 @@ impl Proxy {
     fn reload(&mut self, json: Value) {
         self.policy = policy(&json.to_string());
         self.board = Board::new(&World::namespace(), &self.policy);
-        self.board.refresh(&mut self.world.turn(), &self.policy);
+        self.board.refresh(&mut self.world.context(), &self.policy);
     }
 
     /// An arrival at each pool.
     fn notice(&mut self) {
         for pool in views(&self.policy, self.a, self.b) {
             self.board
-                .notice(&mut self.world.turn(), &self.policy, &pool);
+                .notice(&mut self.world.context(), &self.policy, &pool);
         }
     }
 
@@ -65,22 +65,22 @@ impl Proxy {
             self.notice();
             let header = |_: &str| self.reported.map(|value| value.to_string().into_bytes());
             self.signals.hear(&self.policy, self.world.now, &header);
-            self.signals.share(&self.world.turn());
+            self.signals.share(&self.world.context());
             let watched = self.board.watched_pools(&self.policy);
             let mut pools = Vec::from(views(&self.policy, self.a, self.b));
             pools.retain(|pool| watched.iter().any(|name| name == pool.name));
             self.board
-                .step(&mut self.world.turn(), &self.policy, &pools);
+                .step(&mut self.world.context(), &self.policy, &pools);
         }
     }
 
     fn ask(&mut self, headers: &[(&str, &str)]) -> (Ruling, Marks) {
         let [pool, _] = views(&self.policy, self.a, self.b);
-        let turn = &mut self.world.turn();
+        let cx = &mut self.world.context();
         let ruling = with_request(&self.policy, headers, |request| {
-            self.board.rule_on(turn, &self.policy, request, Some(&pool))
+            self.board.rule_on(cx, &self.policy, request, Some(&pool))
         });
-        let marks = (self.board).marks(turn, &self.policy, &ruling.features, Some(&pool));
+        let marks = (self.board).marks(cx, &self.policy, &ruling.features, Some(&pool));
         (ruling, marks)
     }
 
@@ -104,9 +104,11 @@ impl Proxy {
             reason: "a drill".to_owned(),
             ttl,
         };
-        let (policy, wall) = (&self.policy, self.world.turn().wall);
+        let (policy, wall) = (&self.policy, self.world.context().wall);
         let edit = |orders: &mut Orders| Vec::from_iter(orders.apply(policy, &write, wall));
-        let entries = self.board.edit_orders(&mut self.world.turn(), policy, edit);
+        let entries = self
+            .board
+            .edit_orders(&mut self.world.context(), policy, edit);
         entries.unwrap()
     }
 

@@ -81,7 +81,7 @@ fn a_ttl_ends_on_time_despite_a_repeated_write_and_a_step_of_the_wall_clock() {
     proxy.order(recs(), Position::Killed, Some(2 * SECOND));
     proxy.run(SECOND);
     assert_eq!(proxy.order(recs(), Position::Killed, Some(2 * SECOND)), []);
-    let mut stepped = proxy.world.turn();
+    let mut stepped = proxy.world.context();
     stepped.wall += 60 * MINUTE;
     proxy.board.step(&mut stepped, &proxy.policy, &[]);
     proxy.run(9 * STEP);

@@ -177,7 +177,7 @@ fn two_workers_that_notice_together_make_one_change() {
     let mut other = Board::new(&World::namespace(), &proxy.policy);
     proxy.set_depth(20);
     let [pool, _] = views(&proxy.policy, proxy.a, proxy.b);
-    assert!(!other.notice(&mut proxy.world.turn(), &proxy.policy, &pool));
+    assert!(!other.notice(&mut proxy.world.context(), &proxy.policy, &pool));
     assert_eq!(proxy.story(), ["features/recs killed"]);
 }
 
@@ -186,7 +186,7 @@ fn the_leader_does_not_take_a_pool_that_it_has_yet_to_read_for_a_calm_one() {
     let mut proxy = Proxy::new(json!({"brownout": {"when": {"enter": 10, "hold": "0s"}}}));
     let mut leader = Board::new(&World::namespace(), &proxy.policy);
     proxy.set_depth(10);
-    leader.step(&mut proxy.world.turn(), &proxy.policy, &[]);
+    leader.step(&mut proxy.world.context(), &proxy.policy, &[]);
     assert_eq!(proxy.story(), ["brownout on"]);
     assert_eq!(leader.watched_pools(&proxy.policy), ["a"]);
 }

@@ -8,7 +8,7 @@ use super::format::{Document, Flaw};
 use super::gateway::{Answer, Fault};
 use super::replica::Replica;
 use super::{Local, Site};
-use crate::Turn;
+use crate::Context;
 use crate::admin::{self, Problem, json_reply};
 use crate::degrade::Write;
 use crate::json::{joined, object};
@@ -40,7 +40,7 @@ impl Change {
     /// Takes the answer to the first read, or to a transaction.
     pub(super) fn advance(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         site: &Site,
         local: &mut Local,
         answer: &Answer,
@@ -50,7 +50,7 @@ impl Change {
                 revision: answer.revision(),
                 document: Ok(document),
             };
-            return Ok(conclude(turn, site, local, &stored, receipt));
+            return Ok(conclude(cx, site, local, &stored, receipt));
         }
         let sighting = Sighting::of(answer)?;
         self.tries += 1;
@@ -59,7 +59,7 @@ impl Change {
                 "other writes kept coming first",
             )));
         }
-        let attempt = self.attempt(turn, site, local, &sighting);
+        let attempt = self.attempt(cx, site, local, &sighting);
         Ok(attempt.unwrap_or_else(|flaw| {
             Progress::Done(Self::refused(&format!("{} {flaw}", site.keys.switches)))
         }))
@@ -67,17 +67,17 @@ impl Change {
 
     fn attempt(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         site: &Site,
         local: &mut Local,
         sighting: &Sighting,
     ) -> Result<Progress, Flaw> {
-        let known = Replica::read(turn.store, site).document;
-        let mut draft = Draft::new(sighting, &known, turn.wall)?;
-        let (orders, entry) = draft.apply(local.policy, &self.write, turn.wall)?;
+        let known = Replica::read(cx.store, site).document;
+        let mut draft = Draft::new(sighting, &known, cx.wall)?;
+        let (orders, entry) = draft.apply(local.policy, &self.write, cx.wall)?;
         let receipt = admin::receipt(local.policy, &self.write, &orders, entry.as_ref());
         let Some(commit) = draft.commit(site) else {
-            return Ok(conclude(turn, site, local, sighting, receipt));
+            return Ok(conclude(cx, site, local, sighting, receipt));
         };
         self.sent = Some((draft.document, receipt));
         Ok(Progress::Next(commit))
@@ -99,14 +99,14 @@ impl Change {
 
 /// The operator's next request must meet the new state, on this proxy at least.
 fn conclude(
-    turn: &mut Turn,
+    cx: &mut Context,
     site: &Site,
     local: &mut Local,
     stored: &Sighting,
     receipt: Value,
 ) -> Progress {
     // After a lost race, the leader's next poll applies it.
-    let _ = Replica::adopt(turn, site, local, stored);
+    let _ = Replica::adopt(cx, site, local, stored);
     let scope = object!({"scope": "fleet", "revision": stored.revision});
     Progress::Done(json_reply(&joined(receipt, scope)))
 }

@@ -9,7 +9,7 @@ use super::link::Link;
 use super::{Local, Site};
 use crate::reply::Reply;
 use crate::time::{Micros, SECOND};
-use crate::{CallReply, RequestId, Turn};
+use crate::{CallReply, Context, RequestId};
 
 /// A write waits for a quorum's disks, and is in doubt if it is given up.
 const CALL_TIMEOUT: Micros = 3 * SECOND;
@@ -50,21 +50,21 @@ impl Desk {
     /// `None` if the reply has to wait for etcd.
     pub fn submit(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         site: &Site,
         id: RequestId,
         errand: Errand,
     ) -> Option<Reply> {
-        let room = match (&errand, Health::read(turn.store, site)) {
+        let room = match (&errand, Health::read(cx.store, site)) {
             // etcd may be back already.
             (Errand::Write(_), _) => MAX_WAITING_FOR_WRITE,
-            (_, Health::Down(problem)) => return Some(errand.without_etcd(turn, site, &problem)),
+            (_, Health::Down(problem)) => return Some(errand.without_etcd(cx, site, &problem)),
             _ => MAX_WAITING_FOR_READ,
         };
         if self.waiting.len() >= room {
-            return Some(errand.without_etcd(turn, site, "too many calls are waiting for etcd"));
+            return Some(errand.without_etcd(cx, site, "too many calls are waiting for etcd"));
         }
-        if turn.now.saturating_sub(self.last_reply) > TOKEN_IDLE_LIMIT {
+        if cx.now.saturating_sub(self.last_reply) > TOKEN_IDLE_LIMIT {
             self.link.forget_token();
         }
         self.waiting.push_back(Ticket {
@@ -72,53 +72,53 @@ impl Desk {
             request: errand.first_request(site),
             errand,
         });
-        self.advance(turn, site);
+        self.advance(cx, site);
         None
     }
 
     /// Returns the admin calls that can now be answered.
     pub fn on_reply(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         site: &Site,
         local: &mut Local,
         reply: CallReply,
     ) -> Vec<(RequestId, Reply)> {
-        self.last_reply = turn.now;
+        self.last_reply = cx.now;
         let mut replies = Vec::new();
-        if let Some(answer) = self.link.receive(turn, site, reply)
+        if let Some(answer) = self.link.receive(cx, site, reply)
             && let Some(mut ticket) = self.waiting.pop_front()
         {
-            let progress = answer.and_then(|it| ticket.errand.advance(turn, site, local, &it));
-            super::count_call(turn, progress.as_ref().err());
+            let progress = answer.and_then(|it| ticket.errand.advance(cx, site, local, &it));
+            super::count_call(cx, progress.as_ref().err());
             match progress {
                 Ok(Progress::Next(request)) => {
                     self.waiting.push_front(Ticket { request, ..ticket })
                 }
                 Ok(Progress::Done(reply)) => replies.push((ticket.id, reply)),
                 Err(fault) => {
-                    replies.push((ticket.id, ticket.errand.fail(turn, site, &fault)));
-                    replies.extend(self.give_up(turn, site, &fault));
+                    replies.push((ticket.id, ticket.errand.fail(cx, site, &fault)));
+                    replies.extend(self.give_up(cx, site, &fault));
                 }
             }
         }
-        self.advance(turn, site);
+        self.advance(cx, site);
         replies
     }
 
     /// Those that wait would otherwise each sit through a timeout of their own.
-    fn give_up(&mut self, turn: &Turn, site: &Site, fault: &Fault) -> Vec<(RequestId, Reply)> {
+    fn give_up(&mut self, cx: &Context, site: &Site, fault: &Fault) -> Vec<(RequestId, Reply)> {
         if !matches!(fault, Fault::Silence | Fault::Login(_)) {
             return Vec::new();
         }
         self.link.forget_token();
-        let refuse = |it: Ticket| (it.id, it.errand.fail(turn, site, fault));
+        let refuse = |it: Ticket| (it.id, it.errand.fail(cx, site, fault));
         self.waiting.drain(..).map(refuse).collect()
     }
 
-    fn advance(&mut self, turn: &mut Turn, site: &Site) {
+    fn advance(&mut self, cx: &mut Context, site: &Site) {
         if let Some(ticket) = self.waiting.front().filter(|_| !self.link.is_busy()) {
-            self.link.send(turn, site, &ticket.request);
+            self.link.send(cx, site, &ticket.request);
         }
     }
 }

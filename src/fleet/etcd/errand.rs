@@ -7,7 +7,7 @@ use super::gateway::{self, Answer, Fault, Found, Request};
 use super::health::Health;
 use super::replica::Replica;
 use super::{Local, Site, format};
-use crate::Turn;
+use crate::Context;
 use crate::admin::{self, json_reply};
 use crate::degrade::{Entry, Write};
 use crate::json::{joined, object};
@@ -44,35 +44,35 @@ impl Errand {
 
     pub(super) fn advance(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         site: &Site,
         local: &mut Local,
         answer: &Answer,
     ) -> Result<Progress, Fault> {
         let document = match self {
-            Self::Write(change) => return change.advance(turn, site, local, answer),
+            Self::Write(change) => return change.advance(cx, site, local, answer),
             Self::Audit(own) => fleet_audit(own, &answer.found(0)?),
             Self::Status(own) => {
                 let listed = answer.found(0)?;
-                status(turn, site, own.take(), Ok(&listed))
+                status(cx, site, own.take(), Ok(&listed))
             }
         };
         Ok(Progress::Done(json_reply(&document)))
     }
 
-    pub(super) fn fail(self, turn: &Turn, site: &Site, fault: &Fault) -> Reply {
+    pub(super) fn fail(self, cx: &Context, site: &Site, fault: &Fault) -> Reply {
         match &self {
             Self::Write(change) if change.is_sent() && !fault.changed_nothing() => {
                 Change::in_doubt(fault)
             }
-            _ => self.without_etcd(turn, site, &fault.to_string()),
+            _ => self.without_etcd(cx, site, &fault.to_string()),
         }
     }
 
-    pub(super) fn without_etcd(self, turn: &Turn, site: &Site, problem: &str) -> Reply {
+    pub(super) fn without_etcd(self, cx: &Context, site: &Site, problem: &str) -> Reply {
         json_reply(&match self {
             Self::Write(_) => return Change::refused(problem),
-            Self::Status(own) => status(turn, site, own, Err(problem)),
+            Self::Status(own) => status(cx, site, own, Err(problem)),
             Self::Audit(own) => {
                 let origin = object!({"scope": "proxy", "problem": problem});
                 joined(admin::audit_document(&own), origin)
@@ -81,9 +81,9 @@ impl Errand {
     }
 }
 
-fn status(turn: &Turn, site: &Site, own: Value, listed: Result<&Found, &str>) -> Value {
-    let revision = Replica::read(turn.store, site).revision;
-    let health = Health::read(turn.store, site);
+fn status(cx: &Context, site: &Site, own: Value, listed: Result<&Found, &str>) -> Value {
+    let revision = Replica::read(cx.store, site).revision;
+    let health = Health::read(cx.store, site);
     let problem = listed.err().or(health.problem());
     let fleet = object!({
         "scope": "fleet",

@@ -11,7 +11,7 @@ use super::replica::Replica;
 use super::schedule::Schedule;
 use super::{Local, Site};
 use crate::time::{MILLISECOND, Micros, SECOND};
-use crate::{CallReply, Turn};
+use crate::{CallReply, Context};
 
 /// With its jitter and the leader's tick, this leaves 0.7 s of a flip's 2 s for the calls.
 const POLL_INTERVAL: Micros = SECOND;
@@ -78,15 +78,15 @@ impl Follower {
     }
 
     /// Makes the next call, if one is due.
-    pub fn advance(&mut self, turn: &mut Turn, site: &Site) {
-        if self.link.is_busy() || !self.resumption.is_due(turn.now) {
+    pub fn advance(&mut self, cx: &mut Context, site: &Site) {
+        if self.link.is_busy() || !self.resumption.is_due(cx.now) {
             return;
         }
         if self.job.is_none() {
-            self.job = self.next_job(turn.now, site);
+            self.job = self.next_job(cx.now, site);
         }
         if let Some((_, request)) = &self.job {
-            self.link.send(turn, site, request);
+            self.link.send(cx, site, request);
         }
     }
 
@@ -115,42 +115,42 @@ impl Follower {
         step.map(|step| (Job::Presence(step), step.request(site)))
     }
 
-    pub fn on_reply(&mut self, turn: &mut Turn, site: &Site, local: &mut Local, reply: CallReply) {
-        let Some(answer) = self.link.receive(turn, site, reply) else {
+    pub fn on_reply(&mut self, cx: &mut Context, site: &Site, local: &mut Local, reply: CallReply) {
+        let Some(answer) = self.link.receive(cx, site, reply) else {
             if self.link.is_login_wanted() {
                 let spread = self.fleet_size.saturating_mul(LOGIN_SPACING);
-                self.resumption.wait(turn, 0, spread.min(MAX_LOGIN_SPREAD));
+                self.resumption.wait(cx, 0, spread.min(MAX_LOGIN_SPREAD));
             }
-            return self.advance(turn, site);
+            return self.advance(cx, site);
         };
         let Some((job, _)) = self.job.take() else {
             return;
         };
         let result = match job {
             Job::Poll | Job::FullRead => {
-                let result = answer.and_then(|it| self.take_in(turn, site, local, job, &it));
-                self.finish_poll(turn, site, result)
+                let result = answer.and_then(|it| self.take_in(cx, site, local, job, &it));
+                self.finish_poll(cx, site, result)
             }
             Job::Repair => {
                 // Whichever proxy won, the next poll shows the result.
                 self.seen = None;
-                self.finish_chore(turn, answer.map(drop))
+                self.finish_chore(cx, answer.map(drop))
             }
             Job::Presence(step) => {
-                let result = self.presence.finish(turn, step, answer);
-                self.finish_chore(turn, result)
+                let result = self.presence.finish(cx, step, answer);
+                self.finish_chore(cx, result)
             }
         };
-        super::count_call(turn, result.as_ref().err());
+        super::count_call(cx, result.as_ref().err());
         // Other chores wait for the tick. This one must not, or many proxies would try it.
         if self.repair.is_some() {
-            self.advance(turn, site);
+            self.advance(cx, site);
         }
     }
 
     fn take_in(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         site: &Site,
         local: &mut Local,
         job: Job,
@@ -158,18 +158,18 @@ impl Follower {
     ) -> Result<(), Fault> {
         if matches!(job, Job::FullRead) {
             self.fleet_size = answer.found(1)?.count;
-            self.full_reads.succeed(turn, FULL_READ_INTERVAL);
+            self.full_reads.succeed(cx, FULL_READ_INTERVAL);
         } else if answer.succeeded() {
             return Ok(());
         }
         let sighting = Sighting::of(answer)?;
         // After a lost race `seen` stays behind, and the next poll brings the same news.
-        let Ok(draft) = Replica::adopt(turn, site, local, &sighting) else {
+        let Ok(draft) = Replica::adopt(cx, site, local, &sighting) else {
             return Ok(());
         };
         let key = &site.keys.switches;
         self.seen = Some(sighting.revision);
-        self.applied = Replica::read(turn.store, site).revision;
+        self.applied = Replica::read(cx.store, site).revision;
         self.repair = draft.as_ref().ok().and_then(|draft| draft.commit(site));
         self.flaw = match draft {
             Ok(draft) => draft.document.first_unreadable().map(|switch| {
@@ -182,31 +182,31 @@ impl Follower {
 
     fn finish_poll(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         site: &Site,
         result: Result<(), Fault>,
     ) -> Result<(), Fault> {
         if let Err(fault) = &result {
-            self.polls.fail(turn, fault);
+            self.polls.fail(cx, fault);
             if self.polls.failures() >= FAILURES_OF_AN_OUTAGE {
-                Health::Down(fault.to_string()).publish(turn, site);
+                Health::Down(fault.to_string()).publish(cx, site);
                 // Much can have happened by the time it is back.
                 self.seen = None;
             }
         } else {
-            self.polls.succeed(turn, POLL_INTERVAL);
+            self.polls.succeed(cx, POLL_INTERVAL);
             let problem = self.flaw.clone().or(self.refusal.clone());
             let health = problem.map_or(Health::Good, Health::Impaired);
-            health.publish(turn, site);
-            turn.stats
+            health.publish(cx, site);
+            cx.stats
                 .gauge("spillway_fleet_revision", &[SERVICE], self.applied);
         }
         result
     }
 
-    fn finish_chore(&mut self, turn: &mut Turn, result: Result<(), Fault>) -> Result<(), Fault> {
+    fn finish_chore(&mut self, cx: &mut Context, result: Result<(), Fault>) -> Result<(), Fault> {
         result.inspect_err(|fault| {
-            self.chores.fail(turn, fault);
+            self.chores.fail(cx, fault);
             if self.chores.failures() >= FAILURES_OF_AN_OUTAGE {
                 self.refusal = Some(format!("this proxy cannot write: {fault}"));
             }

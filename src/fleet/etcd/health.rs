@@ -1,7 +1,7 @@
 //! Whether a proxy is in step with etcd, and who is told.
 
 use super::Site;
-use crate::Turn;
+use crate::Context;
 use crate::store::{self, Store};
 
 pub const SERVICE: (&str, &str) = ("service", "etcd");
@@ -31,11 +31,11 @@ impl Health {
     }
 
     /// Sets the gauge, and logs once for the whole proxy if this is a change.
-    pub fn publish(&self, turn: &mut Turn, site: &Site) {
+    pub fn publish(&self, cx: &mut Context, site: &Site) {
         let is_good = *self == Self::Good;
-        turn.stats
+        cx.stats
             .gauge("spillway_fleet_up", &[SERVICE], is_good.into());
-        let before = store::update(turn.store, &site.health_key, |old| {
+        let before = store::update(cx.store, &site.health_key, |old| {
             let before = Self::decode(old);
             ((before != *self).then(|| self.encode()), before)
         });
@@ -50,7 +50,7 @@ impl Health {
             Self::Impaired(problem) => format!("fleet switches are impaired: {problem}"),
             _ => format!("fleet switches follow {} in etcd", site.etcd.prefix),
         };
-        turn.log(level, line);
+        cx.log(level, line);
     }
 
     fn decode(record: &[u8]) -> Self {

@@ -11,7 +11,7 @@ use super::Site;
 use super::gateway::{Answer, Fault, Request};
 use super::profile::{PASSWORD_VARIABLE, USER_VARIABLE};
 use crate::time::{Micros, SECOND};
-use crate::{Call, CallId, CallReply, Effect, Turn};
+use crate::{Call, CallId, CallReply, Context, Effect};
 
 /// Long, since etcd finishes the hash even for a caller that has given up.
 const LOGIN_TIMEOUT: Micros = 10 * SECOND;
@@ -77,15 +77,15 @@ impl Link {
     }
 
     /// Sends the request, or the login that has to come before it.
-    pub fn send(&mut self, turn: &mut Turn, site: &Site, request: &Request) {
+    pub fn send(&mut self, cx: &mut Context, site: &Site, request: &Request) {
         let token = self.token.as_mut().filter(|it| it.trust != Trust::Doubted);
         match token {
-            Some(token) if turn.now < token.renew_at => {
+            Some(token) if cx.now < token.renew_at => {
                 let header = ("authorization", token.text.clone());
-                self.call(turn, site, Sent::WithToken, request, Some(header));
+                self.call(cx, site, Sent::WithToken, request, Some(header));
             }
             None if !self.is_login_wanted => {
-                self.call(turn, site, Sent::WithoutToken, request, None);
+                self.call(cx, site, Sent::WithoutToken, request, None);
             }
             aging => {
                 if let Some(token) = aging {
@@ -93,14 +93,14 @@ impl Link {
                 }
                 self.is_login_wanted = false;
                 let login = Request::log_in(&site.profile.user, &site.profile.password);
-                self.call(turn, site, Sent::Login, &login, None);
+                self.call(cx, site, Sent::Login, &login, None);
             }
         }
     }
 
     fn call(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         site: &Site,
         sent: Sent,
         request: &Request,
@@ -123,18 +123,18 @@ impl Link {
             },
         };
         self.sent = Some(sent);
-        turn.effects.push(Effect::Call(CallId::Etcd(self.id), call));
+        cx.effects.push(Effect::Call(CallId::Etcd(self.id), call));
     }
 
     /// `None` means that etcd has not run the request, which is to be sent again.
     pub fn receive(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         site: &Site,
         reply: CallReply,
     ) -> Option<Result<Answer, Fault>> {
         let result = match (self.sent.take()?, Answer::of(reply)) {
-            (Sent::Login, answer) => self.finish_login(turn, answer).err().map(Err),
+            (Sent::Login, answer) => self.finish_login(cx, answer).err().map(Err),
             (sent, Err(fault)) if fault.asks_for_login() => {
                 self.meet_challenge(site, sent).err().map(Err)
             }
@@ -157,13 +157,13 @@ impl Link {
 
     fn finish_login(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         answer: Result<Answer, Fault>,
     ) -> Result<(), Fault> {
         match answer.and_then(|it| it.token().map(str::to_owned).ok_or(Fault::Garbled)) {
             Ok(text) => {
                 self.token = Some(Token {
-                    renew_at: renewal_time(turn, &text).unwrap_or(Micros::MAX),
+                    renew_at: renewal_time(cx, &text).unwrap_or(Micros::MAX),
                     trust: Trust::Full,
                     text,
                 });
@@ -201,11 +201,11 @@ impl Link {
 
 /// A simple token lives for as long as it is used, but a JWT expires. It is renewed at a random
 /// moment before that, so that proxies that started together do not log in together for ever.
-fn renewal_time(turn: &mut Turn, token: &str) -> Option<Micros> {
+fn renewal_time(cx: &mut Context, token: &str) -> Option<Micros> {
     let claims = URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
     let claims: Value = serde_json::from_slice(&claims).ok()?;
     let expiry = claims.get("exp")?.as_u64()?.saturating_mul(SECOND);
-    let tenth = expiry.saturating_sub(turn.wall) / 10;
+    let tenth = expiry.saturating_sub(cx.wall) / 10;
     // With less left, the clocks disagree, and only etcd can say when the token is spent.
-    (tenth >= SECOND).then(|| turn.now.saturating_add(turn.rng.u64(5 * tenth..9 * tenth)))
+    (tenth >= SECOND).then(|| cx.now.saturating_add(cx.rng.u64(5 * tenth..9 * tenth)))
 }

@@ -35,7 +35,7 @@ use crate::degrade::{Board, Stagger};
 use crate::policy::{Etcd, Policy};
 use crate::reply::Reply;
 use crate::store::{Namespace, Secret};
-use crate::{CallReply, RequestId, Turn};
+use crate::{CallReply, Context, RequestId};
 
 const CALLS: &str = "spillway_fleet_calls_total";
 
@@ -107,9 +107,9 @@ impl Client {
     }
 
     /// Makes its counters exist, so that the first failure shows in a rate.
-    pub fn announce(turn: &mut Turn) {
+    pub fn announce(cx: &mut Context) {
         for outcome in ["ok", "failed"] {
-            turn.stats.add(CALLS, &[SERVICE, ("outcome", outcome)], 0);
+            cx.stats.add(CALLS, &[SERVICE, ("outcome", outcome)], 0);
         }
     }
 
@@ -119,13 +119,13 @@ impl Client {
     }
 
     /// The leader's work, every 100 ms.
-    pub fn lead(&mut self, turn: &mut Turn) {
-        self.follower.advance(turn, &self.site);
+    pub fn lead(&mut self, cx: &mut Context) {
+        self.follower.advance(cx, &self.site);
     }
 
     /// `None` if the reply will come from [`Self::on_call_reply`].
-    pub fn submit(&mut self, turn: &mut Turn, id: RequestId, errand: Errand) -> Option<Reply> {
-        self.desk.submit(turn, &self.site, id, errand)
+    pub fn submit(&mut self, cx: &mut Context, id: RequestId, errand: Errand) -> Option<Reply> {
+        self.desk.submit(cx, &self.site, id, errand)
     }
 
     pub fn is_waiting(&self, id: RequestId) -> bool {
@@ -135,20 +135,20 @@ impl Client {
     /// Returns the admin calls that can now be answered.
     pub fn on_call_reply(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         local: &mut Local,
         link: u64,
         reply: CallReply,
     ) -> Vec<(RequestId, Reply)> {
         if link == Desk::LINK {
-            return self.desk.on_reply(turn, &self.site, local, reply);
+            return self.desk.on_reply(cx, &self.site, local, reply);
         }
-        self.follower.on_reply(turn, &self.site, local, reply);
+        self.follower.on_reply(cx, &self.site, local, reply);
         Vec::new()
     }
 }
 
-fn count_call(turn: &mut Turn, fault: Option<&Fault>) {
+fn count_call(cx: &mut Context, fault: Option<&Fault>) {
     let outcome = fault.map_or("ok", |_| "failed");
-    turn.stats.count(CALLS, &[SERVICE, ("outcome", outcome)]);
+    cx.stats.count(CALLS, &[SERVICE, ("outcome", outcome)]);
 }

@@ -6,7 +6,7 @@
 use super::gateway::{self, Answer, Fault, Request};
 use super::schedule::Schedule;
 use super::{Site, format};
-use crate::Turn;
+use crate::Context;
 use crate::time::{Micros, SECOND};
 
 const LEASE_SECONDS: u64 = 60;
@@ -54,7 +54,7 @@ impl Presence {
 
     pub fn finish(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         step: Step,
         answer: Result<Answer, Fault>,
     ) -> Result<(), Fault> {
@@ -63,7 +63,7 @@ impl Presence {
             (Step::Renew, Ok(answer)) if !answer.has_lease() => *self = Self::default(),
             (_, Ok(_)) => {
                 self.has_lease = true;
-                self.renewal.succeed(turn, RENEWAL_INTERVAL);
+                self.renewal.succeed(cx, RENEWAL_INTERVAL);
             }
             // The proxy's last leader took it, and its renewal is due.
             (Step::Grant, Err(fault)) if fault.is_lease_taken() => self.has_lease = true,

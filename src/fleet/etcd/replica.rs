@@ -4,7 +4,7 @@
 use super::draft::{Draft, Sighting};
 use super::format::{Document, Flaw};
 use super::{Local, Site};
-use crate::Turn;
+use crate::Context;
 use crate::degrade::{Entry, Order, Orders, timestamp};
 use crate::store::{self, Contended, Store};
 use crate::time::Micros;
@@ -25,12 +25,12 @@ impl Replica {
     /// Brings the replica and the proxy's switches up to date with etcd. Returns the draft that
     /// would bring etcd up to date with them.
     pub fn adopt(
-        turn: &mut Turn,
+        cx: &mut Context,
         site: &Site,
         local: &mut Local,
         sighting: &Sighting,
     ) -> Result<Result<Draft, Flaw>, Contended> {
-        let (store, wall) = (turn.store, turn.wall);
+        let (store, wall) = (cx.store, cx.wall);
         let draft = store::update(store, &site.replica_key, |old| {
             let mut replica = Self::decode(old);
             let draft = Draft::new(sighting, &replica.document, wall);
@@ -46,7 +46,7 @@ impl Replica {
         if draft.is_ok() {
             // Read on each try, so that a worker with older news cannot undo another's.
             let follow = |orders: &mut Orders| Self::read(store, site).impose(orders, wall);
-            let entries = local.board.edit_orders(turn, local.policy, follow)?;
+            let entries = local.board.edit_orders(cx, local.policy, follow)?;
             local.has_changed |= !entries.is_empty();
         }
         Ok(draft)

@@ -1,7 +1,7 @@
 //! When to call next. Every wait is random, so that a fleet's calls never fall into step.
 
 use super::gateway::Fault;
-use crate::Turn;
+use crate::Context;
 use crate::time::{MILLISECOND, MINUTE, Micros, SECOND};
 
 const FIRST_PAUSE: Micros = 250 * MILLISECOND;
@@ -29,12 +29,12 @@ impl Schedule {
     }
 
     /// The next call is due after `interval`, give or take a fifth.
-    pub fn succeed(&mut self, turn: &mut Turn, interval: Micros) {
+    pub fn succeed(&mut self, cx: &mut Context, interval: Micros) {
         (self.failures, self.failed_logins) = (0, 0);
-        self.wait(turn, interval / 5 * 4, interval / 5 * 6);
+        self.wait(cx, interval / 5 * 4, interval / 5 * 6);
     }
 
-    pub fn fail(&mut self, turn: &mut Turn, fault: &Fault) {
+    pub fn fail(&mut self, cx: &mut Context, fault: &Fault) {
         let doubled = |first: Micros, times| first.saturating_mul(2_u64.saturating_pow(times));
         let mut pause = doubled(FIRST_PAUSE, self.failures).min(LONGEST_PAUSE);
         self.failures = self.failures.saturating_add(1);
@@ -42,11 +42,11 @@ impl Schedule {
             pause = doubled(FIRST_LOGIN_PAUSE, self.failed_logins).min(LONGEST_LOGIN_PAUSE);
             self.failed_logins = self.failed_logins.saturating_add(1);
         }
-        self.wait(turn, pause / 2, pause);
+        self.wait(cx, pause / 2, pause);
     }
 
-    pub fn wait(&mut self, turn: &mut Turn, least: Micros, most: Micros) {
-        let extra = turn.rng.u64(..=most.saturating_sub(least));
-        self.due = turn.now.saturating_add(least).saturating_add(extra);
+    pub fn wait(&mut self, cx: &mut Context, least: Micros, most: Micros) {
+        let extra = cx.rng.u64(..=most.saturating_sub(least));
+        self.due = cx.now.saturating_add(least).saturating_add(extra);
     }
 }

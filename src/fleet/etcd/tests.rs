@@ -66,8 +66,12 @@ fn a_token_is_given_up_only_when_etcd_answers_all_but_calls_with_it() {
     let site = Client::new(&World::namespace(), Secret::default(), &etcd, profile).site;
     let (mut world, mut link) = (World::default(), link::Link::new(0, 1));
     let mut exchange = |reply| {
-        link.send(&mut world.turn(), &site, &gateway::Request::all(Vec::new()));
-        link.receive(&mut world.turn(), &site, reply);
+        link.send(
+            &mut world.context(),
+            &site,
+            &gateway::Request::all(Vec::new()),
+        );
+        link.receive(&mut world.context(), &site, reply);
         let Some(Effect::Call(_, Call::Http { headers, .. })) = world.effects.pop() else {
             panic!("no call");
         };

@@ -3,7 +3,7 @@
 //! Health is kept by rule, because a service can lack the limit of one and enforce the others.
 
 use super::answer::Fault;
-use crate::Turn;
+use crate::Context;
 use crate::policy::{Policy, Scope};
 use crate::store::{self, Namespace, Store};
 use crate::time::{MILLISECOND, Micros, SECOND};
@@ -61,25 +61,25 @@ impl Health {
 }
 
 /// Makes the stats exist before any call, with what earlier policies found.
-pub fn announce(turn: &mut Turn, namespace: &Namespace, policy: &Policy) {
-    for (rule, fault) in faults(turn.store, namespace, policy) {
-        turn.stats
+pub fn announce(cx: &mut Context, namespace: &Namespace, policy: &Policy) {
+    for (rule, fault) in faults(cx.store, namespace, policy) {
+        cx.stats
             .gauge(UP, &[SERVICE, ("rule", rule)], fault.is_none().into());
     }
-    turn.stats.add(CALLS, &[SERVICE, ("outcome", "failed")], 0);
+    cx.stats.add(CALLS, &[SERVICE, ("outcome", "failed")], 0);
 }
 
-pub fn count_call(turn: &mut Turn, fault: Option<Fault>) {
+pub fn count_call(cx: &mut Context, fault: Option<Fault>) {
     let outcome = fault.map_or("ok", |_| "failed");
-    turn.stats.count(CALLS, &[SERVICE, ("outcome", outcome)]);
+    cx.stats.count(CALLS, &[SERVICE, ("outcome", outcome)]);
 }
 
 /// Sets the gauge, and logs once for the whole proxy if this is a change.
-pub fn publish(turn: &mut Turn, namespace: &Namespace, rule: &str, fault: Option<Fault>) {
-    turn.stats
+pub fn publish(cx: &mut Context, namespace: &Namespace, rule: &str, fault: Option<Fault>) {
+    cx.stats
         .gauge(UP, &[SERVICE, ("rule", rule)], fault.is_none().into());
     let cause = fault.map(|fault| fault.to_string()).unwrap_or_default();
-    let changed = store::update(turn.store, &key(namespace, rule), |known| {
+    let changed = store::update(cx.store, &key(namespace, rule), |known| {
         let flipped = known.is_empty() != cause.is_empty();
         let record = (known != cause.as_bytes()).then(|| cause.clone().into_bytes());
         (record, flipped)
@@ -89,7 +89,7 @@ pub fn publish(turn: &mut Turn, namespace: &Namespace, rule: &str, fault: Option
             Some(_) => (log::Level::Warn, format!("{cause}; on_failure applies")),
             None => (log::Level::Info, "answers again".to_owned()),
         };
-        turn.log(
+        cx.log(
             level,
             format!("rate limit {rule}: the rate limit service {news}"),
         );

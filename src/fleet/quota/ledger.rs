@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 
 use super::lease::Lease;
-use crate::Turn;
+use crate::Context;
 use crate::rate::{Keys, Rank, Saved, Set, Table};
 use crate::store::{self, Namespace};
 use crate::time::Micros;
@@ -21,12 +21,12 @@ impl Ledger {
     /// `change` gets the lease and the time. It may run many times, so it must have no other effect.
     pub fn update<T>(
         &mut self,
-        turn: &Turn,
+        cx: &Context,
         id: u64,
         change: impl Fn(&mut Lease, Micros) -> T,
     ) -> T {
-        let updated = store::update(turn.store, self.0.of(Table::Leases, id), |bytes| {
-            let mut set = Set::open(bytes.to_vec(), turn.now);
+        let updated = store::update(cx.store, self.0.of(Table::Leases, id), |bytes| {
+            let mut set = Set::open(bytes.to_vec(), cx.now);
             let saved = set.get(id).filter(|saved| saved.idle_at > set.now());
             let before: Lease = saved.unwrap_or_default().read();
             let mut lease = before;
@@ -41,6 +41,6 @@ impl Ledger {
             (Some(set.into_bytes()), result)
         });
         // An empty lease admits nothing by itself: it leads to a call.
-        updated.unwrap_or_else(|_| change(&mut Lease::zeroed(), turn.now))
+        updated.unwrap_or_else(|_| change(&mut Lease::zeroed(), cx.now))
     }
 }

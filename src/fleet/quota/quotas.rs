@@ -13,7 +13,7 @@ use crate::policy::{Mode, Policy, Scope};
 use crate::rate::Limiter;
 use crate::request::Request;
 use crate::store::{Namespace, Secret};
-use crate::{CallReply, RequestId, Turn};
+use crate::{CallReply, Context, RequestId};
 
 /// One worker's part in the fleet's quotas.
 pub struct Quotas {
@@ -33,13 +33,13 @@ struct Ticket {
 impl Quotas {
     /// `None` if the policy names no rate limit service.
     pub fn new(
-        turn: &mut Turn,
+        cx: &mut Context,
         namespace: &Namespace,
         secret: Secret,
         policy: &Rc<Policy>,
     ) -> Option<Self> {
         let service = policy.fleet.rate_limit_service.as_ref()?;
-        health::announce(turn, namespace, policy);
+        health::announce(cx, namespace, policy);
         Some(Self {
             policy: Rc::clone(policy),
             secret,
@@ -49,7 +49,12 @@ impl Quotas {
     }
 
     /// `None` if the request must wait, until [`Self::on_reply`] returns it or it leaves.
-    pub fn charge(&mut self, turn: &mut Turn, id: RequestId, request: &Request) -> Option<Verdict> {
+    pub fn charge(
+        &mut self,
+        cx: &mut Context,
+        id: RequestId,
+        request: &Request,
+    ) -> Option<Verdict> {
         let domain = self.teller.domain();
         let rules = self.policy.rate_limits.matching(request);
         let mut owed: SmallVec<_> = rules
@@ -58,38 +63,38 @@ impl Quotas {
             .collect();
         owed.reverse();
         let pass = Pass::default();
-        self.advance(turn, id, Ticket { owed, pass }, None)
+        self.advance(cx, id, Ticket { owed, pass }, None)
     }
 
     /// Takes back the hits of a request that did not reach the service.
-    pub fn refund(&mut self, turn: &Turn, pass: Pass) {
+    pub fn refund(&mut self, cx: &Context, pass: Pass) {
         for (claim, _) in pass.paid {
-            self.teller.give_back(turn, claim);
+            self.teller.give_back(cx, claim);
         }
     }
 
     /// Forgets a request that ended while it waited.
-    pub fn leave(&mut self, turn: &Turn, id: RequestId) {
+    pub fn leave(&mut self, cx: &Context, id: RequestId) {
         if let Some(ticket) = self.waiting.remove(&id) {
             if let Some(claim) = ticket.owed.last() {
                 self.teller.leave(*claim, id);
             }
-            self.refund(turn, ticket.pass);
+            self.refund(cx, ticket.pass);
         }
     }
 
     /// Returns the requests whose wait is over. `on_failure: allow` acts on the `limiter`.
     pub fn on_reply(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         limiter: &mut Limiter,
         call: u64,
         reply: &CallReply,
     ) -> Vec<(RequestId, Verdict)> {
-        let payments = self.teller.on_reply(turn, limiter, call, reply);
+        let payments = self.teller.on_reply(cx, limiter, call, reply);
         let go_on = |(id, payment)| {
             let ticket = self.waiting.remove(&id)?;
-            Some((id, self.advance(turn, id, ticket, Some(payment))?))
+            Some((id, self.advance(cx, id, ticket, Some(payment))?))
         };
         payments.into_iter().filter_map(go_on).collect()
     }
@@ -97,13 +102,13 @@ impl Quotas {
     /// `awaited` is the payment of the next claim, if the request has been waiting for that.
     fn advance(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         id: RequestId,
         mut ticket: Ticket,
         mut awaited: Option<Payment>,
     ) -> Option<Verdict> {
         while let Some(&claim) = ticket.owed.last() {
-            let payment = awaited.take().or_else(|| self.teller.pay(turn, claim, id));
+            let payment = awaited.take().or_else(|| self.teller.pay(cx, claim, id));
             match payment {
                 None => {
                     self.waiting.insert(id, ticket);
@@ -115,7 +120,7 @@ impl Quotas {
                     ticket.pass.observed.get_or_insert(claim.rule);
                 }
                 Some(Payment::Refused(throttle)) => {
-                    self.refund(turn, ticket.pass);
+                    self.refund(cx, ticket.pass);
                     return Some(Err(throttle));
                 }
             }

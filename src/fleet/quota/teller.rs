@@ -14,7 +14,7 @@ use crate::policy::{Mode, OnFailure, Policy, RateLimitService};
 use crate::rate::{Limiter, Standing, Throttle};
 use crate::store::Namespace;
 use crate::time::{Micros, SECOND};
-use crate::{CallId, CallReply, Effect, RequestId, Turn};
+use crate::{CallId, CallReply, Context, Effect, RequestId};
 
 const UNCHECKED: &str = "spillway_fleet_unchecked_total";
 
@@ -80,28 +80,28 @@ impl Teller {
     }
 
     /// `None` if the request now waits in line.
-    pub fn pay(&mut self, turn: &mut Turn, claim: Claim, request: RequestId) -> Option<Payment> {
-        let MustAsk { likely } = match self.try_pay(turn, claim) {
+    pub fn pay(&mut self, cx: &mut Context, claim: Claim, request: RequestId) -> Option<Payment> {
+        let MustAsk { likely } = match self.try_pay(cx, claim) {
             Ok(payment) => return Some(payment),
             Err(must_ask) => must_ask,
         };
         let waiter = Waiter {
             request: (claim.mode == Mode::Enforce).then_some(request),
             claim,
-            since: turn.now,
+            since: cx.now,
         };
         let has_room = self.lines.len() < MOST_CALLS;
         match self.lines.get_mut(&claim.id) {
             Some(line) => line.waiters.push_back(waiter),
-            None if has_room => self.call_for(turn, [waiter].into()),
-            None => return Some(self.go_without(turn, claim)),
+            None if has_room => self.call_for(cx, [waiter].into()),
+            None => return Some(self.go_without(cx, claim)),
         }
         (claim.mode == Mode::Observe).then(|| likely.map_or(Payment::Excused, Payment::Refused))
     }
 
-    pub fn give_back(&mut self, turn: &Turn, claim: Claim) {
+    pub fn give_back(&mut self, cx: &Context, claim: Claim) {
         let give_back = |lease: &mut Lease, _| lease.give_back(claim.quota.cost);
-        self.ledger.update(turn, claim.id, give_back);
+        self.ledger.update(cx, claim.id, give_back);
     }
 
     pub fn leave(&mut self, claim: Claim, request: RequestId) {
@@ -114,7 +114,7 @@ impl Teller {
     /// Returns the payments of those who waited. If hits ran short, the rest wait for another call.
     pub fn on_reply(
         &mut self,
-        turn: &mut Turn,
+        cx: &mut Context,
         limiter: &mut Limiter,
         call: u64,
         reply: &CallReply,
@@ -125,26 +125,30 @@ impl Teller {
         let (claim, ask, mut waiters) = (line.claim, line.ask, std::mem::take(&mut line.waiters));
         let answer = Answer::read(reply);
         let settle = |lease: &mut Lease, now| lease.settle(ask, answer.ok(), now);
-        self.ledger.update(turn, call, settle);
-        self.note(turn, claim, answer);
+        self.ledger.update(cx, call, settle);
+        self.note(cx, claim, answer);
         if self.service.on_failure == OnFailure::Allow {
             limiter.set_waived(claim.rule, answer.is_err());
         }
         // The line stays until all have been served, so that none of them starts a call.
-        let payments = self.serve(turn, &mut waiters);
+        let payments = self.serve(cx, &mut waiters);
         self.lines.remove(&call);
-        self.call_for(turn, waiters);
+        self.call_for(cx, waiters);
         payments
     }
 
-    fn serve(&mut self, turn: &mut Turn, line: &mut VecDeque<Waiter>) -> Vec<(RequestId, Payment)> {
+    fn serve(
+        &mut self,
+        cx: &mut Context,
+        line: &mut VecDeque<Waiter>,
+    ) -> Vec<(RequestId, Payment)> {
         let patience = self.service.timeout.saturating_mul(PATIENCE_IN_TIMEOUTS);
         let mut payments = Vec::new();
         while let Some(&waiter) = line.front() {
-            let payment = match self.try_pay(turn, waiter.claim) {
+            let payment = match self.try_pay(cx, waiter.claim) {
                 Ok(payment) => payment,
-                Err(_) if turn.now.saturating_sub(waiter.since) < patience => break,
-                Err(_) => self.go_without(turn, waiter.claim),
+                Err(_) if cx.now.saturating_sub(waiter.since) < patience => break,
+                Err(_) => self.go_without(cx, waiter.claim),
             };
             payments.extend(waiter.request.map(|request| (request, payment)));
             line.pop_front();
@@ -152,13 +156,13 @@ impl Teller {
         payments
     }
 
-    fn try_pay(&mut self, turn: &mut Turn, claim: Claim) -> Result<Payment, MustAsk> {
+    fn try_pay(&mut self, cx: &mut Context, claim: Claim) -> Result<Payment, MustAsk> {
         let (cost, timeout) = (claim.quota.cost, self.service.timeout);
         let health = self.health.get(claim.rule).copied().unwrap_or_default();
         let may_call_ahead = !health.is_failing()
             && self.lines.len() < MOST_CALLS
             && !self.lines.contains_key(&claim.id);
-        let (paid, ahead) = self.ledger.update(turn, claim.id, |lease, now| {
+        let (paid, ahead) = self.ledger.update(cx, claim.id, |lease, now| {
             if lease.spend(cost, now) {
                 let standing = lease.window(now).map(|window| claim.standing(window));
                 let ahead = may_call_ahead.then(|| lease.ask_ahead(cost, now, timeout));
@@ -171,43 +175,42 @@ impl Teller {
             (paid, None)
         });
         if let Some(ask) = ahead {
-            self.call(turn, claim, ask, VecDeque::new());
+            self.call(cx, claim, ask, VecDeque::new());
         }
         match paid {
             Ok(Payment::Made(_)) => paid,
-            _ if health.is_resting(turn.now) => Ok(self.go_without(turn, claim)),
+            _ if health.is_resting(cx.now) => Ok(self.go_without(cx, claim)),
             _ => paid,
         }
     }
 
     /// What `on_failure` makes of a request for which the service cannot be asked.
-    fn go_without(&self, turn: &mut Turn, claim: Claim) -> Payment {
+    fn go_without(&self, cx: &mut Context, claim: Claim) -> Payment {
         let rule = rule_name(&self.policy, claim);
-        turn.stats.count(UNCHECKED, &[("rule", rule)]);
+        cx.stats.count(UNCHECKED, &[("rule", rule)]);
         match self.service.on_failure {
             OnFailure::Local | OnFailure::Allow => Payment::Excused,
             OnFailure::Deny => Payment::Refused(claim.throttle(None, SECOND)),
         }
     }
 
-    fn call_for(&mut self, turn: &mut Turn, waiters: VecDeque<Waiter>) {
+    fn call_for(&mut self, cx: &mut Context, waiters: VecDeque<Waiter>) {
         let Some(&Waiter { claim, .. }) = waiters.front() else {
             return;
         };
         let costs = waiters.iter().map(|waiter| waiter.claim.quota.cost);
         let (needed, timeout) = (costs.fold(0, u32::saturating_add), self.service.timeout);
         let plan = |lease: &mut Lease, now| lease.ask(claim.quota.cost, needed, now, timeout);
-        let ask = self.ledger.update(turn, claim.id, plan);
-        self.call(turn, claim, ask, waiters);
+        let ask = self.ledger.update(cx, claim.id, plan);
+        self.call(cx, claim, ask, waiters);
     }
 
-    fn call(&mut self, turn: &mut Turn, claim: Claim, ask: Ask, waiters: VecDeque<Waiter>) {
+    fn call(&mut self, cx: &mut Context, claim: Claim, ask: Ask, waiters: VecDeque<Waiter>) {
         if let Some(health) = self.health.get_mut(claim.rule) {
-            health.note_call(turn.now, self.service.timeout);
+            health.note_call(cx.now, self.service.timeout);
         }
         let call = claim.call(&self.service, rule_name(&self.policy, claim), ask.hits);
-        turn.effects
-            .push(Effect::Call(CallId::Quota(claim.id), call));
+        cx.effects.push(Effect::Call(CallId::Quota(claim.id), call));
         self.lines.insert(
             claim.id,
             Line {
@@ -218,19 +221,19 @@ impl Teller {
         );
     }
 
-    fn note(&mut self, turn: &mut Turn, claim: Claim, answer: Result<Answer, Fault>) {
+    fn note(&mut self, cx: &mut Context, claim: Claim, answer: Result<Answer, Fault>) {
         let rule = rule_name(&self.policy, claim);
-        health::count_call(turn, answer.err());
+        health::count_call(cx, answer.err());
         let Some(health) = self.health.get_mut(claim.rule) else {
             return;
         };
         // One late answer is no outage, and would fill the log.
         if answer != Err(Fault::Late) || health.is_failing() {
-            health::publish(turn, &self.namespace, rule, answer.err());
+            health::publish(cx, &self.namespace, rule, answer.err());
         }
         match answer {
             Ok(_) => *health = Health::Up,
-            Err(_) => health.note_failure(turn.now),
+            Err(_) => health.note_failure(cx.now),
         }
     }
 }

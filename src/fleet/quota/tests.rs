@@ -54,7 +54,7 @@ impl Proxy {
             World::default(),
         );
         let quotas = Quotas::new(
-            &mut world.turn(),
+            &mut world.context(),
             &namespace(),
             secret,
             &Rc::new(guard.policy.clone()),
@@ -74,7 +74,7 @@ impl Proxy {
 
     fn request(&mut self, id: RequestId, headers: Headers) -> Option<Verdict> {
         let verdict = with_request(&self.guard.policy, headers, |request| {
-            self.quotas.charge(&mut self.world.turn(), id, request)
+            self.quotas.charge(&mut self.world.context(), id, request)
         });
         self.collect_effects();
         verdict
@@ -83,9 +83,12 @@ impl Proxy {
     /// Answers the oldest call, and returns who passed or was refused by that.
     fn answer(&mut self, reply: &CallReply) -> Vec<(RequestId, bool)> {
         let (call, _) = self.calls.pop_front().unwrap();
-        let verdicts =
-            self.quotas
-                .on_reply(&mut self.world.turn(), &mut self.guard.limiter, call, reply);
+        let verdicts = self.quotas.on_reply(
+            &mut self.world.context(),
+            &mut self.guard.limiter,
+            call,
+            reply,
+        );
         self.collect_effects();
         verdicts
             .iter()

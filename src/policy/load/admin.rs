@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::error::{At, PolicyError, Result, quote};
 use super::lists::{each, require_unique};
 use super::matching::{Matcher, WrittenMatch};
-use super::scalars::Line;
+use super::scalars::OneLine;
 use crate::policy::{Admin, Role, Token};
 use crate::request::{Stance, path};
 
@@ -36,7 +36,7 @@ pub(super) struct WrittenAdmin {
 #[serde(deny_unknown_fields)]
 struct WrittenToken {
     /// Shown in the audit trail.
-    name: Line,
+    name: OneLine,
     /// Default: viewer.
     role: Option<Role>,
     /// The token's SHA-256 in hex, as `spillway token` prints it.

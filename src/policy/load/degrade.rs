@@ -3,12 +3,12 @@
 use hashbrown::HashMap;
 use serde::Deserialize;
 
-use super::Context;
+use super::Environment;
 use super::error::{At, PolicyError, Result, quote};
 use super::lists::{each, require_unique};
 use super::matching::WrittenMatch;
 use super::pool::Pools;
-use super::scalars::{Interval, Line, Name, Span, Text};
+use super::scalars::{Interval, Name, OneLine, Span, Text};
 use super::trigger::{DEFAULT_RAMP, WrittenTrigger, check_can_fire};
 use crate::policy::{Feature, Kill, Mode, ShedRule, Trigger};
 use crate::request::{Rules, Stance};
@@ -35,7 +35,7 @@ pub(super) struct WrittenFeature {
     /// An operator can switch a whole group.
     group: Option<Name>,
     /// Shown on the dashboard.
-    owner: Option<Line>,
+    owner: Option<OneLine>,
     /// What users lose while it is killed. Shown on the dashboard.
     effect: Option<Text>,
 }
@@ -59,7 +59,7 @@ pub(super) struct WrittenShedRule {
 pub(super) fn features(
     written: Vec<WrittenFeature>,
     pools: &Pools,
-    context: &Context,
+    environment: &Environment,
 ) -> Result<Rules<Feature>> {
     require_unique(&mut written.iter().map(|feature| feature.name.0.as_str()))?;
     let mut groups = HashMap::new();
@@ -79,20 +79,20 @@ pub(super) fn features(
         }
         let feature = Feature {
             name: written.name.0,
-            mode: context.mode_of(written.mode),
+            mode: environment.mode_of(written.mode),
             kill: written.kill.unwrap_or_default(),
             disabled: written.disabled.unwrap_or(false),
             when: written
                 .when
-                .map(|when| trigger(when, pools, context))
+                .map(|when| trigger(when, pools, environment))
                 .transpose()?,
             ramp: written.ramp.map_or(DEFAULT_RAMP, |Span(ramp)| ramp),
             group: written.group.map(|Name(group)| group),
-            owner: written.owner.map(|Line(owner)| owner),
+            owner: written.owner.map(|OneLine(owner)| owner),
             effect: written.effect.map(|Text(effect)| effect.trim().to_owned()),
         };
         Ok((
-            context
+            environment
                 .matcher
                 .of_rule(written.r#match, Stance::Restricts)?,
             feature,
@@ -104,7 +104,7 @@ pub(super) fn features(
 pub(super) fn shed(
     written: Vec<WrittenShedRule>,
     pools: &Pools,
-    context: &Context,
+    environment: &Environment,
 ) -> Result<Rules<ShedRule>> {
     require_unique(&mut written.iter().map(|rule| rule.name.0.as_str()))?;
     let compile = |written: WrittenShedRule| {
@@ -116,12 +116,12 @@ pub(super) fn shed(
         }
         let rule = ShedRule {
             name: written.name.0,
-            mode: context.mode_of(written.mode),
-            when: trigger(written.when, pools, context)?,
+            mode: environment.mode_of(written.mode),
+            when: trigger(written.when, pools, environment)?,
             retry_after: written.retry_after.map(|Interval(wait)| wait),
         };
         Ok((
-            context
+            environment
                 .matcher
                 .of_rule(written.r#match, Stance::Restricts)?,
             rule,
@@ -130,8 +130,8 @@ pub(super) fn shed(
     each(written, compile).map(Rules::new)
 }
 
-fn trigger(written: WrittenTrigger, pools: &Pools, context: &Context) -> Result<Trigger> {
-    let trigger = written.compile(&context.signals).at("when")?;
+fn trigger(written: WrittenTrigger, pools: &Pools, environment: &Environment) -> Result<Trigger> {
+    let trigger = written.compile(&environment.signals).at("when")?;
     check_can_fire(&trigger, &mut pools.all(), pools).at("when")?;
     Ok(trigger)
 }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::error::{At, PolicyError, Result, quote};
-use super::scalars::{Interval, Line};
+use super::scalars::{Interval, OneLine};
 use crate::policy::{Etcd, Fleet, OnFailure, RateLimitService};
 use crate::time::{MILLISECOND, Micros};
 
@@ -31,11 +31,11 @@ pub(super) struct WrittenFleet {
 )]
 #[serde(deny_unknown_fields)]
 struct WrittenRateLimitService {
-    cluster: Line,
+    cluster: OneLine,
     /// Default: the host in the cluster's name.
-    authority: Option<Line>,
+    authority: Option<OneLine>,
     /// Default: the policy's name.
-    domain: Option<Line>,
+    domain: Option<OneLine>,
     /// Default: 100ms.
     timeout: Option<Interval>,
     /// Default: local.
@@ -50,11 +50,11 @@ struct WrittenRateLimitService {
 )]
 #[serde(deny_unknown_fields)]
 struct WrittenEtcd {
-    cluster: Line,
+    cluster: OneLine,
     /// Default: the host in the cluster's name.
-    authority: Option<Line>,
+    authority: Option<OneLine>,
     /// Default: /spillway/ and the policy's name.
-    prefix: Option<Line>,
+    prefix: Option<OneLine>,
 }
 
 impl WrittenFleet {
@@ -84,7 +84,7 @@ impl WrittenRateLimitService {
     fn compile(self, policy_name: Option<&str>) -> Result<RateLimitService> {
         let domain = self
             .domain
-            .map(|Line(domain)| domain)
+            .map(|OneLine(domain)| domain)
             .or(policy_name.map(str::to_owned));
         Ok(RateLimitService {
             authority: authority(self.authority, &self.cluster)?,
@@ -101,7 +101,7 @@ impl WrittenRateLimitService {
 impl WrittenEtcd {
     fn compile(self, policy_name: Option<&str>) -> Result<Etcd> {
         let prefix = match (self.prefix, policy_name) {
-            (Some(Line(prefix)), _) => prefix.trim_end_matches('/').to_owned(),
+            (Some(OneLine(prefix)), _) => prefix.trim_end_matches('/').to_owned(),
             (None, Some(name)) => format!("/spillway/{name}"),
             (None, None) => return Err(required_without_name("prefix")),
         };
@@ -119,7 +119,7 @@ impl WrittenEtcd {
 }
 
 /// The `:authority` of calls to a cluster. Istio's names, `outbound|PORT|SUBSET|HOST`, are not valid as one.
-pub(super) fn authority(written: Option<Line>, Line(cluster): &Line) -> Result<String> {
+pub(super) fn authority(written: Option<OneLine>, OneLine(cluster): &OneLine) -> Result<String> {
     let is_valid = |host: &str| {
         !host.is_empty()
             && host
@@ -127,8 +127,8 @@ pub(super) fn authority(written: Option<Line>, Line(cluster): &Line) -> Result<S
                 .all(|byte| byte.is_ascii_alphanumeric() || b"-._:[]".contains(&byte))
     };
     match written {
-        Some(Line(host)) if is_valid(&host) => Ok(host),
-        Some(Line(host)) => {
+        Some(OneLine(host)) if is_valid(&host) => Ok(host),
+        Some(OneLine(host)) => {
             Err(PolicyError::found(quote(&host), "a host, with or without a port").at("authority"))
         }
         None => cluster

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::error::{At, PolicyError, Result, describe};
 use super::lists::each;
 use super::matching::{Matcher, WrittenMatch};
-use super::scalars::{Count, HeaderName, Line, whole_number};
+use super::scalars::{Count, HeaderName, OneLine, whole_number};
 use crate::policy::{CallerRule, CallerSource, CertificateField, Class, Identity, TrustedHops};
 use crate::request::{Condition, Match, Rules, Stance};
 
@@ -22,7 +22,7 @@ pub(super) const MAX_HOPS: u8 = 32;
 #[serde(deny_unknown_fields)]
 pub(super) struct WrittenCaller {
     /// A claim of a token that Envoy has verified.
-    jwt_claim: Option<Line>,
+    jwt_claim: Option<OneLine>,
     /// A name in the client's certificate.
     mtls: Option<CertificateField>,
     header: Option<HeaderName>,
@@ -116,7 +116,7 @@ pub(super) fn compile(
 impl WrittenCaller {
     fn compile(self) -> Result<CallerRule> {
         let source = match (self.jwt_claim, self.mtls, self.header) {
-            (Some(Line(claim)), None, None) => CallerSource::JwtClaim(claim),
+            (Some(OneLine(claim)), None, None) => CallerSource::JwtClaim(claim),
             (None, Some(field), None) => CallerSource::Mtls(field),
             (None, None, Some(HeaderName(name))) => CallerSource::Header(name),
             _ => {

@@ -12,7 +12,7 @@ use super::error::{At, PolicyError, Result, describe, quote};
 use super::limits::{MAX_COMPILED_REGEX_BYTES, MAX_REGEX_BYTES, MAX_REGEXES};
 use super::lists::each;
 use super::reader::items;
-use super::scalars::{HeaderName, Line, is_token};
+use super::scalars::{HeaderName, OneLine, is_token};
 use crate::policy::{CertificateField, Class};
 use crate::request::{Condition, Field, Match, PathPatterns, PathTest, Patterns, Stance};
 
@@ -250,7 +250,7 @@ fn host(written: String) -> Result<String> {
 }
 
 fn wildcard(written: String) -> Result<String> {
-    let Line(pattern) = written.try_into()?;
+    let OneLine(pattern) = written.try_into()?;
     let fixed_part = pattern
         .strip_prefix('*')
         .or(pattern.strip_suffix('*'))
@@ -319,7 +319,7 @@ fn nested(
 ) -> Result<Vec<Condition>> {
     let mut conditions = Vec::new();
     for (key, values) in written {
-        let Line(name) = Line::try_from(format!("{parent}{key}")).at(key)?;
+        let OneLine(name) = OneLine::try_from(format!("{parent}{key}")).at(key)?;
         match values.as_object().filter(|inner| !inner.is_empty()) {
             Some(inner) => conditions.extend(nested(inner, &format!("{name}."), field).at(key)?),
             None => conditions.push(Condition::Text(field(name), patterns(values).at(key)?)),

@@ -125,13 +125,13 @@ struct WrittenTelemetry {
 }
 
 /// What many sections need from the rest of the policy.
-struct Context {
+struct Environment {
     mode: Mode,
     signals: Vec<OutsideSignal>,
     matcher: Matcher,
 }
 
-impl Context {
+impl Environment {
     fn mode_of(&self, own: Option<Mode>) -> Mode {
         match self.mode {
             Mode::Observe => Mode::Observe,
@@ -142,12 +142,12 @@ impl Context {
 
 impl WrittenPolicy {
     fn compile(self, fingerprint: u64) -> Result<Policy> {
-        let context = Context {
+        let environment = Environment {
             mode: self.mode.unwrap_or_default(),
             signals: signals::compile(self.signals).at("signals")?,
             matcher: Matcher::default(),
         };
-        let matcher = &context.matcher;
+        let matcher = &environment.matcher;
         let name = self.name.map(|name| name.0);
         let fleet = self
             .fleet
@@ -155,7 +155,7 @@ impl WrittenPolicy {
             .compile(name.as_deref())
             .at("fleet")?;
         let top = Sections::top(self.concurrency, self.queue, self.brownout)?;
-        let pools = Pools::compile(&top, self.pools, &context)?;
+        let pools = Pools::compile(&top, self.pools, &environment)?;
         let (address, classes) = (
             self.address.unwrap_or_default(),
             self.class.unwrap_or_default(),
@@ -168,14 +168,14 @@ impl WrittenPolicy {
             name,
             fingerprint,
             parameters: Default::default(),
-            mode: context.mode,
+            mode: environment.mode,
             identity: identity::compile(self.caller, address, classes, matcher)?,
             exempt: exempt(self.exempt, matcher).at("exempt")?,
             trust_marks: trust_marks.transpose().at("trust_marks")?,
-            rate_limits: rate::compile(self.rate_limits, &fleet, &context).at("rate_limits")?,
+            rate_limits: rate::compile(self.rate_limits, &fleet, &environment).at("rate_limits")?,
             tracked_callers: self.rate_table.unwrap_or_default().size(),
-            features: degrade::features(self.features, &pools, &context).at("features")?,
-            shed: degrade::shed(self.shed, &pools, &context).at("shed")?,
+            features: degrade::features(self.features, &pools, &environment).at("features")?,
+            shed: degrade::shed(self.shed, &pools, &environment).at("shed")?,
             default_pool: pools.default,
             pools: pools.named,
             responses: self
@@ -193,7 +193,7 @@ impl WrittenPolicy {
                 access_log: telemetry.access_log.unwrap_or(false),
                 labels: telemetry.labels.unwrap_or_default(),
             },
-            signals: context.signals,
+            signals: environment.signals,
         })
     }
 }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Context;
+use super::Environment;
 use super::concurrency::{WrittenConcurrency, WrittenQueue};
 use super::error::{At, Result};
 use super::lists::{each, require_unique};
@@ -88,13 +88,19 @@ impl Sections {
         })
     }
 
-    fn compile(self, name: String, mode: Mode, top: &Self, context: &Context) -> Result<Pool> {
+    fn compile(
+        self,
+        name: String,
+        mode: Mode,
+        top: &Self,
+        environment: &Environment,
+    ) -> Result<Pool> {
         let concurrency = self
             .concurrency
             .compile(top.concurrency)
             .at("concurrency")?;
         let inherited = top.brownout.clone().unwrap_or_default();
-        let brownout = self.brownout.map(|own| own.compile(inherited, context));
+        let brownout = self.brownout.map(|own| own.compile(inherited, environment));
         Ok(Pool {
             name,
             mode,
@@ -109,11 +115,11 @@ impl Sections {
 }
 
 impl WrittenBrownout {
-    fn compile(self, top: Self, context: &Context) -> Result<Brownout> {
+    fn compile(self, top: Self, environment: &Environment) -> Result<Brownout> {
         let when = self
             .when
             .or(top.when)
-            .map(|when| when.compile(&context.signals));
+            .map(|when| when.compile(&environment.signals));
         let retry_after = self.retry_after.or(top.retry_after);
         let default_ramp = if when.is_some() {
             DEFAULT_RAMP
@@ -132,7 +138,7 @@ impl WrittenBrownout {
 }
 
 impl WrittenPool {
-    fn compile(self, top: &Sections, context: &Context) -> Result<(Match, Pool)> {
+    fn compile(self, top: &Sections, environment: &Environment) -> Result<(Match, Pool)> {
         let sections = Sections {
             concurrency: self.concurrency.unwrap_or_default(),
             queue: self.queue.unwrap_or_default(),
@@ -140,9 +146,16 @@ impl WrittenPool {
                 .brownout
                 .map_or_else(|| Ok(top.brownout.clone()), |own| own.read())?,
         };
-        let pool = sections.compile(self.name.0, context.mode_of(self.mode), top, context)?;
+        let pool = sections.compile(
+            self.name.0,
+            environment.mode_of(self.mode),
+            top,
+            environment,
+        )?;
         Ok((
-            context.matcher.of_rule(self.r#match, Stance::Restricts)?,
+            environment
+                .matcher
+                .of_rule(self.r#match, Stance::Restricts)?,
             pool,
         ))
     }
@@ -157,13 +170,16 @@ impl Pools {
     pub(super) fn compile(
         top: &Sections,
         written: Vec<WrittenPool>,
-        context: &Context,
+        environment: &Environment,
     ) -> Result<Self> {
-        let default =
-            top.clone()
-                .compile(String::new(), context.mode, &Sections::default(), context)?;
+        let default = top.clone().compile(
+            String::new(),
+            environment.mode,
+            &Sections::default(),
+            environment,
+        )?;
         require_unique(&mut written.iter().map(|pool| pool.name.0.as_str())).at("pools")?;
-        let named = each(written, |pool| pool.compile(top, context)).at("pools")?;
+        let named = each(written, |pool| pool.compile(top, environment)).at("pools")?;
         let pools = Self {
             default,
             named: Rules::new(named),

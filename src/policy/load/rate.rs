@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::Context;
+use super::Environment;
 use super::error::{At, PolicyError, Result};
 use super::limits::MAX_LOG_LIMIT;
 use super::lists::{each, require_unique};
@@ -97,14 +97,14 @@ impl WrittenRateTable {
 pub(super) fn compile(
     written: Vec<WrittenRateLimit>,
     fleet: &Fleet,
-    context: &Context,
+    environment: &Environment,
 ) -> Result<Rules<RateLimit>> {
     require_unique(&mut written.iter().map(|rule| rule.name.0.as_str()))?;
-    each(written, |rule| rule.compile(fleet, context)).map(Rules::new)
+    each(written, |rule| rule.compile(fleet, environment)).map(Rules::new)
 }
 
 impl WrittenRateLimit {
-    fn compile(self, fleet: &Fleet, context: &Context) -> Result<(Match, RateLimit)> {
+    fn compile(self, fleet: &Fleet, environment: &Environment) -> Result<(Match, RateLimit)> {
         let scope = self.scope.unwrap_or_default();
         if scope == Scope::Fleet && fleet.rate_limit_service.is_none() {
             return Err(PolicyError::new("`fleet` needs `fleet.rate_limit_service`").at("scope"));
@@ -118,12 +118,12 @@ impl WrittenRateLimit {
         };
         check(quota, algorithm)?;
         let overrides = each(self.overrides, |tier| {
-            tier.compile(quota, algorithm, context)
+            tier.compile(quota, algorithm, environment)
         });
         let per = self.per.unwrap_or_else(|| vec![WrittenPer::Caller]);
         let rule = RateLimit {
             name: self.name.0,
-            mode: context.mode_of(self.mode),
+            mode: environment.mode_of(self.mode),
             per: per.into_iter().map(Per::from).collect(),
             algorithm,
             quota,
@@ -131,7 +131,9 @@ impl WrittenRateLimit {
             scope,
         };
         Ok((
-            context.matcher.of_rule(self.r#match, Stance::Restricts)?,
+            environment
+                .matcher
+                .of_rule(self.r#match, Stance::Restricts)?,
             rule,
         ))
     }
@@ -142,7 +144,7 @@ impl WrittenOverride {
         self,
         rule: Quota,
         algorithm: RateAlgorithm,
-        context: &Context,
+        environment: &Environment,
     ) -> Result<(Match, Quota)> {
         let own_limit = self.limit.map(|Count(limit)| limit);
         let quota = Quota {
@@ -157,7 +159,7 @@ impl WrittenOverride {
         };
         check(quota, algorithm)?;
         Ok((
-            context
+            environment
                 .matcher
                 .selective(self.r#match, Stance::Grants)
                 .at("match")?,

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use serde::Deserialize;
 
 use super::error::{At, PolicyError, Result};
-use super::scalars::{Count, Interval, Line, Text};
+use super::scalars::{Count, Interval, OneLine, Text};
 use crate::policy::{RateLimitHeaders, ReplyShape, Responses};
 use crate::time::SECOND;
 
@@ -57,7 +57,7 @@ struct WrittenReply {
     grpc_status: Option<Count<1, 16>>,
     /// In place of the standard body.
     body: Option<Text>,
-    content_type: Option<Line>,
+    content_type: Option<OneLine>,
 }
 
 impl WrittenResponses {
@@ -113,7 +113,7 @@ impl WrittenReply {
                 .grpc_status
                 .map_or(default_grpc_status, |Count(status)| status),
             body: self.body.map(|Text(body)| body),
-            content_type: self.content_type.map(|Line(content_type)| content_type),
+            content_type: self.content_type.map(|OneLine(content_type)| content_type),
         })
     }
 }

@@ -185,9 +185,9 @@ pub(super) fn is_token(text: &str) -> bool {
 /// A short line that is not blank: a cluster, a claim, a content type.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct Line(pub String);
+pub(super) struct OneLine(pub String);
 
-impl TryFrom<String> for Line {
+impl TryFrom<String> for OneLine {
     type Error = PolicyError;
 
     fn try_from(line: String) -> Result<Self> {

@@ -12,7 +12,7 @@ use super::identity::MAX_HOPS;
 use super::limits::MAX_NAME_BYTES;
 use super::matching::ValuesByName;
 use super::pool::{BrownoutOrFlag, WrittenBrownout};
-use super::scalars::{Bytes, Count, HeaderName, Interval, Line, Name, Span, Text};
+use super::scalars::{Bytes, Count, HeaderName, Interval, Name, OneLine, Span, Text};
 use super::trigger::Level;
 use crate::policy::{Policy, Reserve, TrustedHops};
 
@@ -69,7 +69,7 @@ inline_schema!(for Name, |_| {
     "type": "string", "pattern": "^[A-Za-z0-9][A-Za-z0-9_.-]*$", "maxLength": MAX_NAME_BYTES
 });
 inline_schema!(for HeaderName, |_| {"type": "string", "minLength": 1});
-inline_schema!(for Line, |_| {"type": "string", "minLength": 1});
+inline_schema!(for OneLine, |_| {"type": "string", "minLength": 1});
 inline_schema!(for Text, |_| {"type": "string"});
 inline_schema!(for Level, |_| {"type": ["number", "string"]});
 inline_schema!(for ValuesByName, |_| {"type": "object", "minProperties": 1});

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::error::{At, PolicyError, Result, quote};
 use super::fleet::authority;
 use super::lists::{each, require_unique};
-use super::scalars::{HeaderName, Interval, Line, Name, Text};
+use super::scalars::{HeaderName, Interval, Name, OneLine, Text};
 use crate::policy::{OutsideSignal, Signal, SignalSource};
 use crate::time::{MILLISECOND, Micros, SECOND};
 
@@ -35,7 +35,7 @@ pub(super) struct WrittenSignal {
     /// A header in which the service reports a number.
     response_header: Option<HeaderName>,
     /// A field of the service's ORCA load report, such as cpu_utilization or named_metrics.NAME.
-    orca: Option<Line>,
+    orca: Option<OneLine>,
     prometheus: Option<WrittenPrometheus>,
     /// An older value counts as no pressure. Default: 15s, or three polls if that is longer.
     max_age: Option<Interval>,
@@ -49,11 +49,11 @@ pub(super) struct WrittenSignal {
 )]
 #[serde(deny_unknown_fields)]
 struct WrittenPrometheus {
-    cluster: Line,
+    cluster: OneLine,
     /// Default: the host in the cluster's name.
-    authority: Option<Line>,
+    authority: Option<OneLine>,
     /// Default: /api/v1/query.
-    path: Option<Line>,
+    path: Option<OneLine>,
     query: Text,
     /// Default: 5s.
     every: Option<Interval>,
@@ -77,7 +77,7 @@ impl WrittenSignal {
         }
         let source = match (self.response_header, self.orca, self.prometheus) {
             (Some(HeaderName(header)), None, None) => SignalSource::ResponseHeader(header),
-            (None, Some(Line(field)), None) => orca(field).at("orca")?,
+            (None, Some(OneLine(field)), None) => orca(field).at("orca")?,
             (None, None, Some(prometheus)) => prometheus.compile().at("prometheus")?,
             _ => {
                 return Err(PolicyError::new(
@@ -124,7 +124,7 @@ impl WrittenPrometheus {
     fn compile(self) -> Result<SignalSource> {
         let path = self
             .path
-            .map_or_else(|| "/api/v1/query".to_owned(), |Line(path)| path);
+            .map_or_else(|| "/api/v1/query".to_owned(), |OneLine(path)| path);
         if !path.starts_with('/')
             || !path
                 .bytes()

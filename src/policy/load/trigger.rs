@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::error::{At, PolicyError, Result, describe, nearest, quote};
 use super::pool::Pools;
-use super::scalars::{Line, Span, as_number, as_share};
+use super::scalars::{OneLine, Span, as_number, as_share};
 use crate::policy::{Limit, OutsideSignal, Pool, Signal, Trigger};
 use crate::time::{MILLISECOND, Micros, SECOND};
 
@@ -22,9 +22,9 @@ pub(super) const DEFAULT_RAMP: Micros = 10 * SECOND;
 pub(super) struct WrittenTrigger {
     /// queue_depth (the default), queue_delay, in_flight, latency_p95, latency_p99, shed_ratio,
     /// error_ratio, or a name from `signals`.
-    signal: Option<Line>,
+    signal: Option<OneLine>,
     /// A named pool or an upstream cluster. Default: the request's own pool.
-    pool: Option<Line>,
+    pool: Option<OneLine>,
     /// Turns on at this value or above. If it is below `exit`, at this value or below.
     enter: Level,
     /// Turns off once the signal has stayed at this value or beyond for `hold`. Default: half of `enter`.
@@ -60,7 +60,7 @@ impl Level {
 
 impl WrittenTrigger {
     pub(super) fn compile(self, outside: &[OutsideSignal]) -> Result<Trigger> {
-        let named = self.signal.map(|Line(name)| find_signal(&name, outside));
+        let named = self.signal.map(|OneLine(name)| find_signal(&name, outside));
         let signal = named
             .transpose()
             .at("signal")?
@@ -82,7 +82,7 @@ impl WrittenTrigger {
         }
         Ok(Trigger {
             signal,
-            pool: self.pool.map(|Line(pool)| pool),
+            pool: self.pool.map(|OneLine(pool)| pool),
             enter,
             exit,
             hold: self.hold.map_or(DEFAULT_HOLD, |Span(hold)| hold),

@@ -113,7 +113,7 @@ proptest! {
         for gap in gaps {
             let now = trial.wait(gap);
             if let Ok(receipt) = trial.guard.call(&mut trial.world, "a") {
-                trial.guard.limiter.refund(&mut trial.world.turn(), receipt);
+                trial.guard.limiter.refund(&mut trial.world.context(), receipt);
             }
             let passed = trial.guard.call(&mut trial.world, "a").is_ok();
             prop_assert_eq!(passed, trial.model.admits(now));
@@ -132,7 +132,7 @@ proptest! {
         for (step, gap) in gaps.into_iter().enumerate() {
             let now = trial.wait(gap);
             if let Some(receipt) = shed.take_if(|_| step == delay) {
-                trial.guard.limiter.refund(&mut trial.world.turn(), receipt);
+                trial.guard.limiter.refund(&mut trial.world.context(), receipt);
             }
             if trial.guard.call(&mut trial.world, "a").is_ok() {
                 prop_assert!(trial.model.admits(now));
@@ -155,7 +155,7 @@ proptest! {
                 line.push((receipt.hold_until.unwrap_or(now), receipt));
             }
             if let Some(place) = line.len().checked_sub(1 + from_back * 2).filter(|&place| line[place].0 > now) {
-                trial.guard.limiter.refund(&mut trial.world.turn(), line.remove(place).1);
+                trial.guard.limiter.refund(&mut trial.world.context(), line.remove(place).1);
             }
         }
         let quota = trial.model.quota;

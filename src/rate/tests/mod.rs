@@ -5,7 +5,7 @@ mod rules;
 mod table;
 
 use super::{Limiter, Receipt, Throttle};
-use crate::Turn;
+use crate::Context;
 use crate::policy::Policy;
 use crate::policy::testing::policy;
 use crate::request::{FixedAttributes, Request};
@@ -49,20 +49,20 @@ impl Guard {
         ))
     }
 
-    pub fn charge(&mut self, turn: &mut Turn, headers: Headers) -> Result<Receipt, Throttle> {
+    pub fn charge(&mut self, cx: &mut Context, headers: Headers) -> Result<Receipt, Throttle> {
         let Self { policy, limiter } = self;
         with_request(policy, headers, |request| {
-            limiter.charge(turn, policy, request)
+            limiter.charge(cx, policy, request)
         })
     }
 
     pub fn call(&mut self, world: &mut World, caller: &str) -> Result<Receipt, Throttle> {
-        self.charge(&mut world.turn(), &[("x-caller", caller)])
+        self.charge(&mut world.context(), &[("x-caller", caller)])
     }
 
     /// How many pass, of so many at one instant.
     fn passed(&mut self, world: &mut World, headers: Headers, sent: usize) -> usize {
-        let passes = |_: &usize| self.charge(&mut world.turn(), headers).is_ok();
+        let passes = |_: &usize| self.charge(&mut world.context(), headers).is_ok();
         (0..sent).filter(passes).count()
     }
 }

@@ -1,7 +1,7 @@
 use std::cell::{Cell, RefCell};
 
 use super::{ALGORITHMS, Guard};
-use crate::Turn;
+use crate::Context;
 use crate::store::{MemoryStore, Store, Version};
 use crate::testing::World;
 
@@ -39,11 +39,11 @@ impl Store for Watched<'_> {
 
 fn passes(guard: &mut Guard, store: &dyn Store, caller: &str) -> bool {
     let mut world = World::default();
-    let mut turn = Turn {
+    let mut cx = Context {
         store,
-        ..world.turn()
+        ..world.context()
     };
-    guard.charge(&mut turn, &[("x-caller", caller)]).is_ok()
+    guard.charge(&mut cx, &[("x-caller", caller)]).is_ok()
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn a_request_shed_after_a_wait_is_refunded_to_every_rule() {
         guard.call(&mut world, "a").unwrap();
         let shed = guard.call(&mut world, "a").unwrap();
         world.now += 250 * MILLISECOND;
-        guard.limiter.refund(&mut world.turn(), shed);
+        guard.limiter.refund(&mut world.context(), shed);
         assert_eq!(guard.passed(&mut world, A, 20), fresh - 1, "{algorithm}");
         assert_eq!(
             callers_passed(&mut guard, &mut world),
@@ -68,7 +68,7 @@ fn a_refund_buys_nothing_in_a_later_window() {
         let shed = guard.call(&mut world, "a").unwrap();
         world.now += 150 * SECOND;
         assert_eq!(guard.passed(&mut world, A, 5), 2);
-        guard.limiter.refund(&mut world.turn(), shed);
+        guard.limiter.refund(&mut world.context(), shed);
         assert_eq!(guard.passed(&mut world, A, 5), 0, "{algorithm}");
     }
 }

@@ -120,7 +120,7 @@ fn damaged_records_never_panic_and_limits_hold_afterwards() {
                 let version = world.store.read(&key).map(|(_, version)| version);
                 world.store.write(&key, &bytes, version);
             }
-            guard.limiter.refund(&mut world.turn(), earlier);
+            guard.limiter.refund(&mut world.context(), earlier);
             assert!(guard.passed(&mut world, &[("x-caller", "a")], 9) <= quota);
             assert_eq!(guard.passed(&mut world, &[("x-caller", "new")], 9), quota);
         }

@@ -10,7 +10,7 @@ use spillway::reply::Reply;
 use spillway::store::{MemoryStore, Namespace, Secret};
 use spillway::telemetry::Stats;
 use spillway::time::Micros;
-use spillway::{Call, CallId, CallReply, Effect, RequestId, Turn};
+use spillway::{Call, CallId, CallReply, Context, Effect, RequestId};
 
 pub const PREFIX: &str = "/spillway/shop";
 
@@ -63,8 +63,8 @@ struct Host {
 }
 
 impl Host {
-    fn turn(&mut self, now: Micros) -> Turn<'_> {
-        Turn {
+    fn context(&mut self, now: Micros) -> Context<'_> {
+        Context {
             now,
             wall: self.epoch + now,
             store: &self.store,
@@ -117,27 +117,25 @@ impl Proxy {
     }
 
     pub(crate) fn tick(&mut self, now: Micros) {
-        let mut turn = self.host.turn(now);
-        self.client.lead(&mut turn);
+        let mut cx = self.host.context(now);
+        self.client.lead(&mut cx);
         // With no traffic, a step can only end orders, and most of a large fleet's time would go
         // into the others.
         let mut orders = self.board.orders().0.iter();
         if orders.any(|order| order.deadline.is_some()) {
-            self.board.step(&mut turn, &self.policy, &[]);
+            self.board.step(&mut cx, &self.policy, &[]);
         }
     }
 
     pub(crate) fn submit(&mut self, now: Micros, id: RequestId, errand: Errand) {
-        let reply = self.client.submit(&mut self.host.turn(now), id, errand);
+        let reply = self.client.submit(&mut self.host.context(now), id, errand);
         self.replies.extend(reply.map(|reply| (id, reply)));
     }
 
     pub(crate) fn receive(&mut self, now: Micros, link: u64, reply: CallReply) {
         let mut local = Local::new(&self.policy, &mut self.board);
-        let mut turn = self.host.turn(now);
-        let replies = self
-            .client
-            .on_call_reply(&mut turn, &mut local, link, reply);
+        let mut cx = self.host.context(now);
+        let replies = self.client.on_call_reply(&mut cx, &mut local, link, reply);
         self.replies.extend(replies);
     }
 

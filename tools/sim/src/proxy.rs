@@ -11,7 +11,7 @@ use spillway::request::Request;
 use spillway::store::{MemoryStore, Namespace, Store, Version};
 use spillway::telemetry::{Pending, Stats};
 use spillway::time::{Micros, SECOND};
-use spillway::{CallId, CallReply, Effect, RequestId, Topic, Turn};
+use spillway::{CallId, CallReply, Context, Effect, RequestId, Topic};
 
 use crate::world::Head;
 
@@ -60,8 +60,8 @@ pub struct Proxy {
     policy: Rc<Policy>,
     store: MemoryStore,
     threads: Vec<Thread>,
-    /// The thread that listens for each seat's wakes.
-    seats: RefCell<BTreeMap<u32, usize>>,
+    /// The thread that listens for each mailbox's wakes.
+    mailboxes: RefCell<BTreeMap<u32, usize>>,
     stats: RefCell<BTreeMap<StatKey, u64>>,
     rng: RefCell<Rng>,
     now: Micros,
@@ -110,7 +110,7 @@ impl Proxy {
             policy,
             store: MemoryStore::default(),
             threads: (0..threads).map(thread).collect(),
-            seats: RefCell::default(),
+            mailboxes: RefCell::default(),
             stats: RefCell::default(),
             rng: RefCell::new(rng),
             now: 0,
@@ -151,10 +151,10 @@ impl Proxy {
     }
 
     /// Runs one turn of a thread's worker, and carries out its effects.
-    fn turn<T>(&self, thread: usize, act: impl FnOnce(&mut Worker, &mut Turn) -> T) -> T {
+    fn with_worker<T>(&self, thread: usize, act: impl FnOnce(&mut Worker, &mut Context) -> T) -> T {
         let vm = &mut *self.threads[thread].vm.borrow_mut();
         let mut effects = Vec::new();
-        let mut turn = Turn {
+        let mut cx = Context {
             now: BOOT + self.now,
             wall: self.epoch + self.now,
             store: self,
@@ -164,10 +164,10 @@ impl Proxy {
         };
         let worker = vm.worker.get_or_insert_with(|| {
             let namespace = Namespace::new("simulated");
-            Worker::join(&mut turn, Rc::clone(&self.policy), namespace, BOOT)
+            Worker::join(&mut cx, Rc::clone(&self.policy), namespace, BOOT)
                 .expect("too few threads race for one to lose every time")
         });
-        let result = act(worker, &mut turn);
+        let result = act(worker, &mut cx);
         for effect in effects {
             self.carry_out(thread, vm, effect);
         }
@@ -195,29 +195,30 @@ impl Proxy {
                 let request = Request::new(&headers, head.attributes(), &self.policy.identity)
                     .with_body(head.has_body);
                 let decision =
-                    self.turn(thread, |worker, turn| worker.on_request(turn, id, &request));
+                    self.with_worker(thread, |worker, cx| worker.on_request(cx, id, &request));
                 self.emit(Output::Decided(id, decision.action));
             }
             Input::RequestEnd(id) => {
-                self.turn(thread, |worker, turn| worker.on_request_end(turn, id))
+                self.with_worker(thread, |worker, cx| worker.on_request_end(cx, id))
             }
             Input::Response(id, status, _replica) => {
-                self.turn(thread, |worker, turn| {
-                    worker.on_response(turn, id, &Status(status))
+                self.with_worker(thread, |worker, cx| {
+                    worker.on_response(cx, id, &Status(status))
                 });
             }
-            Input::Done(id, _replica) => self.turn(thread, |worker, turn| worker.on_done(turn, id)),
+            Input::Done(id, _replica) => {
+                self.with_worker(thread, |worker, cx| worker.on_done(cx, id))
+            }
             Input::Tick(timer) => self.tick(thread, timer),
             Input::Wake(topic) => {
-                let decided = self.turn(thread, |worker, turn| {
-                    worker.on_wake(turn, topic, WAKE_BATCH)
-                });
+                let decided =
+                    self.with_worker(thread, |worker, cx| worker.on_wake(cx, topic, WAKE_BATCH));
                 for (id, decision) in decided {
                     self.emit(Output::Decided(id, decision.action));
                 }
             }
             Input::CallReply(id, reply) => {
-                self.turn(thread, |worker, turn| worker.on_call_reply(turn, id, reply));
+                self.with_worker(thread, |worker, cx| worker.on_call_reply(cx, id, reply));
             }
         }
     }
@@ -227,7 +228,7 @@ impl Proxy {
         if vm.borrow().timer != timer {
             return;
         }
-        self.turn(thread, Worker::on_tick);
+        self.with_worker(thread, Worker::on_tick);
         let mut vm = vm.borrow_mut();
         let after = vm.period;
         self.set_timer(thread, &mut vm, after);
@@ -255,9 +256,9 @@ impl Proxy {
 
     fn carry_out(&self, thread: usize, vm: &mut Vm, effect: Effect) {
         match effect {
-            Effect::Listen { seat } => drop(self.seats.borrow_mut().insert(seat, thread)),
-            Effect::Wake { seat, topic } => {
-                if let Some(&thread) = self.seats.borrow().get(&seat) {
+            Effect::Listen { mailbox } => drop(self.mailboxes.borrow_mut().insert(mailbox, thread)),
+            Effect::Wake { mailbox, topic } => {
+                if let Some(&thread) = self.mailboxes.borrow().get(&mailbox) {
                     self.emit(Output::Wake { thread, topic });
                 }
             }

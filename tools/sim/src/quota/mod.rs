@@ -20,7 +20,7 @@ use spillway::request::{FixedAttributes, Request};
 use spillway::store::{MemoryStore, Namespace, Secret};
 use spillway::telemetry::Stats;
 use spillway::time::{MILLISECOND, Micros, SECOND};
-use spillway::{Call, CallId, CallReply, Effect, RequestId, Turn};
+use spillway::{Call, CallId, CallReply, Context, Effect, RequestId};
 
 use crate::agenda::Agenda;
 use crate::random::{exponential, lognormal, weighted};
@@ -131,7 +131,7 @@ impl Fleet {
         let headers = [(&b"x-caller"[..], name.as_bytes())];
         let request = Request::new(&headers, &attributes, &policy.identity);
         let worker = proxy * WORKERS + self.rng.usize(..WORKERS);
-        let verdict = self.turn(worker, |turn, quotas, _| quotas.charge(turn, id, &request));
+        let verdict = self.context(worker, |cx, quotas, _| quotas.charge(cx, id, &request));
         self.tally.offered += 1;
         self.tally.waited += u64::from(verdict.is_none());
         self.count(verdict);
@@ -144,8 +144,8 @@ impl Fleet {
                 Event::Check(caller, request) => self.check(caller, &request),
                 Event::Update(update) => self.service.update(update, at),
                 Event::Reply(Caller { worker, call }, reply) => {
-                    let verdicts = self.turn(worker, |turn, quotas, limiter| {
-                        quotas.on_reply(turn, limiter, call, &reply)
+                    let verdicts = self.context(worker, |cx, quotas, limiter| {
+                        quotas.on_reply(cx, limiter, call, &reply)
                     });
                     self.count(verdicts.into_iter().map(|(_, verdict)| verdict));
                 }
@@ -165,13 +165,13 @@ impl Fleet {
         self.agenda.add(answered_at, Event::Reply(caller, reply));
     }
 
-    fn turn<T>(
+    fn context<T>(
         &mut self,
         worker: usize,
-        act: impl FnOnce(&mut Turn, &mut Quotas, &mut Limiter) -> T,
+        act: impl FnOnce(&mut Context, &mut Quotas, &mut Limiter) -> T,
     ) -> T {
         let mut effects = Vec::new();
-        let mut turn = Turn {
+        let mut cx = Context {
             now: self.now,
             wall: self.now,
             store: &self.stores[worker / WORKERS],
@@ -181,11 +181,11 @@ impl Fleet {
         };
         let (quotas, limiter) = self.workers.entry(worker).or_insert_with(|| {
             let (namespace, secret) = (Namespace::new("shop"), Secret::default());
-            let quotas = Quotas::new(&mut turn, &namespace, secret, &self.policy);
+            let quotas = Quotas::new(&mut cx, &namespace, secret, &self.policy);
             let limiter = Limiter::new(&namespace, secret, &self.policy);
             (quotas.expect("the policy has a service"), limiter)
         });
-        let result = act(&mut turn, quotas, limiter);
+        let result = act(&mut cx, quotas, limiter);
         for effect in effects {
             if let Effect::Call(CallId::Quota(call), Call::Grpc { message, .. }) = effect {
                 let request = RateLimitRequest::decode(&message[..]).expect("a request");

@@ -10,12 +10,12 @@ use crate::policy::Class;
 use crate::store::Member;
 use crate::time::{MILLISECOND, Micros};
 
-/// Renewing the beat less often lets a visit that changes nothing else skip its write.
+/// Renewing the beat less often lets a transaction that changes nothing else skip its write.
 const BEAT_STEP: Micros = 100 * MILLISECOND;
-/// Bounds a visit's time. The visits of those who pick the grants up hand out the rest.
+/// Bounds a transaction's time. The transactions of those who pick the grants up hand out the rest.
 const MOST_GRANTS: usize = 64;
 
-/// What the visitor must now do to its line, so that it agrees with its row.
+/// What the worker must now do to its line, so that it agrees with its row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Duty {
     Admit(Place),
@@ -23,16 +23,16 @@ pub enum Duty {
     DropBody(Place),
 }
 
-pub struct Visit<'a> {
+pub struct Transaction<'a> {
     record: &'a mut Record,
-    /// The visitor's row is `record.rows[mine]`.
+    /// The worker's row is `record.rows[mine]`.
     mine: usize,
     now: Micros,
     pub wakes: Vec<u32>,
 }
 
-impl<'a> Visit<'a> {
-    /// Writes the visitor's counts, and hands out the slots that are free.
+impl<'a> Transaction<'a> {
+    /// Writes the worker's counts, and hands out the slots that are free.
     pub fn begin(
         record: &'a mut Record,
         me: Member,
@@ -47,13 +47,13 @@ impl<'a> Visit<'a> {
             record.rows.push(Row::zeroed());
         }
         let summary = line.summarise(&record.head, now);
-        let mut visit = Self {
+        let mut transaction = Self {
             record,
             mine,
             now,
             wakes: Vec::new(),
         };
-        visit.edit_mine(|row| {
+        transaction.edit_mine(|row| {
             if row.beat.abs_diff(now) >= BEAT_STEP || known.is_none() {
                 row.beat = now;
             }
@@ -62,14 +62,14 @@ impl<'a> Visit<'a> {
             row.granted = row.waiting().min(row.granted.into()) as u32;
         });
         // The grant may have been for a critical waiter that has left, or under a higher limit.
-        if visit
+        if transaction
             .my_row()
             .class_after(0)
-            .is_some_and(|class| visit.taken() > visit.limit_for(class))
+            .is_some_and(|class| transaction.taken() > transaction.limit_for(class))
         {
-            visit.edit_mine(|row| row.granted = 0);
+            transaction.edit_mine(|row| row.granted = 0);
         }
-        for row in visit
+        for row in transaction
             .record
             .rows
             .iter_mut()
@@ -77,8 +77,8 @@ impl<'a> Visit<'a> {
         {
             row.granted = 0;
         }
-        visit.grant();
-        visit
+        transaction.grant();
+        transaction
     }
 
     /// Free slots have gone to the waiters already, so an arrival that fits overtakes nobody.
@@ -88,7 +88,7 @@ impl<'a> Visit<'a> {
 
     /// Whether a request may go past the limit.
     pub fn is_under_max(&self) -> bool {
-        self.taken() < self.record.head.terms.max.into()
+        self.taken() < self.record.head.limits.max.into()
     }
 
     pub fn take_slot(&mut self, is_counted: bool) {
@@ -105,7 +105,7 @@ impl<'a> Visit<'a> {
     }
 
     /// Far from the limit a worker takes spare slots, and then serves without touching the record.
-    /// Each takes half of what is left below three quarters, which evens out over a few visits.
+    /// Each takes half of what is left below three quarters, which evens out over a few transactions.
     pub fn take_spare(&mut self) {
         if !self.is_tight() {
             let room = (self.exact_by() * 3 / 4).saturating_sub(self.taken());
@@ -120,7 +120,7 @@ impl<'a> Visit<'a> {
         }
     }
 
-    /// Returns the visitor's row as it now stands, and the seats to wake.
+    /// Returns the worker's row as it now stands, and the mailboxes to wake.
     pub fn end(self) -> (Row, Vec<u32>) {
         let mine = self.my_row();
         if mine.taken() == 0 && mine.waiting() == 0 {
@@ -197,13 +197,13 @@ impl<'a> Visit<'a> {
         let excess = self
             .record
             .sum(Row::queued)
-            .checked_sub(self.record.head.terms.queue_size.into())?;
+            .checked_sub(self.record.head.limits.queue_size.into())?;
         if excess == 0 || self.expects_spare_back() {
             return None;
         }
-        let class = self.choose_loser(|visit, row| {
+        let class = self.choose_loser(|transaction, row| {
             let class = row.lowest_class().filter(|_| row.queued() > 0)?;
-            Some((class, visit.burden(row, class)))
+            Some((class, transaction.burden(row, class)))
         })?;
         // After the size has shrunk, each row drops its share at once.
         let mine = u64::from(self.my_row().line.waiting[class]);
@@ -237,7 +237,7 @@ impl<'a> Visit<'a> {
         let bytes = self
             .record
             .sum(|row| row.line.bytes.0.into_iter().fold(0, u64::saturating_add));
-        if bytes <= self.record.head.terms.queue_bytes || self.expects_spare_back() {
+        if bytes <= self.record.head.limits.queue_bytes || self.expects_spare_back() {
             return None;
         }
         let class = self.choose_loser(|_, row| {
@@ -254,7 +254,7 @@ impl<'a> Visit<'a> {
         Some(Duty::DropBody(place))
     }
 
-    /// The class to drop from, if the visitor's row scores highest. If another's does, it is woken.
+    /// The class to drop from, if the worker's row scores highest. If another's does, it is woken.
     fn choose_loser<Score: Ord>(
         &mut self,
         score: impl Fn(&Self, &Row) -> Option<(Class, Score)>,
@@ -273,8 +273,8 @@ impl<'a> Visit<'a> {
     }
 
     fn exact_by(&self) -> u64 {
-        let terms = self.record.terms();
-        terms.ordinary_limit.min(terms.watched_from).into()
+        let limits = self.record.limits();
+        limits.ordinary_limit.min(limits.watched_from).into()
     }
 
     /// Spare slots are on their way back, so the pool may be less full than it looks.
@@ -294,7 +294,7 @@ impl<'a> Visit<'a> {
         for (index, row) in self.record.rows.iter_mut().enumerate() {
             if index != self.mine && row.woken_at == 0 && is_wanted(index, row) {
                 row.woken_at = self.now;
-                self.wakes.push(row.member.seat);
+                self.wakes.push(row.member.mailbox);
             }
         }
     }
@@ -304,7 +304,7 @@ impl<'a> Visit<'a> {
     }
 
     fn limit_for(&self, class: Class) -> u64 {
-        self.record.terms().limit_for(class).into()
+        self.record.limits().limit_for(class).into()
     }
 
     fn my_row(&self) -> Row {

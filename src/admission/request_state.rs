@@ -7,12 +7,12 @@ use crate::degrade::Marks;
 use crate::fleet::quota::Pass;
 use crate::gate::{Place, Verdict, Waiter};
 use crate::rate::{Receipt, Throttle};
-use crate::reply::Asker;
+use crate::reply::Client;
 use crate::time::Micros;
 
-pub struct Passage {
+pub struct RequestState {
     pub stage: Stage,
-    pub asker: Asker,
+    pub client: Client,
     pub arrived_at: Micros,
     pub is_upgrade: bool,
     pub has_body: bool,

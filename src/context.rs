@@ -11,7 +11,7 @@ pub type RequestId = u32;
 ///
 /// Workers read the clock at different moments, so an instant in a shared record may be later
 /// than `now`: subtract with saturation.
-pub struct Turn<'a> {
+pub struct Context<'a> {
     pub now: Micros,
     /// Since the Unix epoch. It can step either way, so it never measures a span.
     pub wall: Micros,
@@ -21,7 +21,7 @@ pub struct Turn<'a> {
     pub effects: &'a mut Vec<Effect>,
 }
 
-impl Turn<'_> {
+impl Context<'_> {
     pub fn log(&mut self, level: log::Level, line: String) {
         self.effects.push(Effect::Log(level, line));
     }
@@ -29,13 +29,13 @@ impl Turn<'_> {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
-    /// Receive the wakes for this seat from now on.
+    /// Receive the wakes for this mailbox from now on.
     Listen {
-        seat: u32,
+        mailbox: u32,
     },
-    /// Wake the worker in this seat, which may be the caller.
+    /// Wake the worker in this mailbox, which may be the caller.
     Wake {
-        seat: u32,
+        mailbox: u32,
         topic: Topic,
     },
     /// Tick this long from now, in place of the tick that was due.

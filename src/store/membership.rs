@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{Contended, Namespace, Secret, Table};
 use crate::time::{MILLISECOND, MINUTE, Micros, SECOND};
-use crate::{Effect, Topic, Turn};
+use crate::{Context, Effect, Topic};
 
 /// A worker that has been silent for this long is dead, and what it held goes to the others.
 pub const SILENCE_LIMIT: Micros = 5 * SECOND;
@@ -24,8 +24,8 @@ pub fn is_alive(beat: Micros, now: Micros) -> bool {
 pub struct Member {
     /// Never reused.
     pub id: u32,
-    /// Names its wake queue. Seats are reused, because queues cannot be deleted.
-    pub seat: u32,
+    /// Names its wake queue. Mailboxes are reused, because queues cannot be deleted.
+    pub mailbox: u32,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -50,17 +50,17 @@ struct Row {
 
 type Record = Table<Head, Row>;
 
-/// One worker's entry, and its last sight of the others.
-pub struct Roster {
+/// One worker's entry, and its last snapshot of the others.
+pub struct Membership {
     key: String,
     me: Row,
     seen: Record,
     leader: Row,
 }
 
-impl Roster {
+impl Membership {
     pub fn join(
-        turn: &mut Turn,
+        cx: &mut Context,
         namespace: &Namespace,
         policy: u64,
         configured_at: Micros,
@@ -71,7 +71,7 @@ impl Roster {
             last_request: configured_at,
             ..Row::zeroed()
         };
-        let mut roster = Self {
+        let mut membership = Self {
             key: namespace.key("roster.1", ""),
             me,
             seen: Table {
@@ -80,7 +80,7 @@ impl Roster {
             },
             leader: me,
         };
-        roster.beat(turn).map(|()| roster)
+        membership.beat(cx).map(|()| membership)
     }
 
     pub fn me(&self) -> Member {
@@ -99,7 +99,7 @@ impl Roster {
 
     /// 0 if not in charge. Otherwise it is higher than that of any policy that was in charge
     /// before, whose workers may not have heard yet.
-    pub fn mandate(&self) -> u64 {
+    pub fn epoch(&self) -> u64 {
         if self.is_in_charge() {
             self.seen.head.handovers
         } else {
@@ -119,11 +119,11 @@ impl Roster {
     }
 
     /// Call at each request: the first one after a quiet spell may put this policy in charge.
-    pub fn note_request(&mut self, turn: &mut Turn) {
-        let was_quiet = self.quiet_for(turn.now) > BEAT_INTERVAL;
-        self.me.last_request = turn.now;
+    pub fn note_request(&mut self, cx: &mut Context) {
+        let was_quiet = self.quiet_for(cx.now) > BEAT_INTERVAL;
+        self.me.last_request = cx.now;
         if was_quiet && !self.is_in_charge() {
-            self.refresh(turn);
+            self.refresh(cx);
         }
     }
 
@@ -136,38 +136,38 @@ impl Roster {
         now.saturating_sub(self.me.beat) >= BEAT_INTERVAL * 9 / 10
     }
 
-    pub fn refresh(&mut self, turn: &mut Turn) {
+    pub fn refresh(&mut self, cx: &mut Context) {
         // A lost beat stays due, so the next tick makes up for it.
-        let _ = self.beat(turn);
+        let _ = self.beat(cx);
     }
 
-    pub fn wake_others(&self, turn: &mut Turn) {
+    pub fn wake_others(&self, cx: &mut Context) {
         let others = self
             .seen
             .rows
             .iter()
             .filter(|row| row.member.id != self.me.member.id);
         let wakes = others.map(|row| Effect::Wake {
-            seat: row.member.seat,
+            mailbox: row.member.mailbox,
             topic: Topic::Switches,
         });
-        turn.effects.extend(wakes);
+        cx.effects.extend(wakes);
     }
 
-    pub fn leave(&mut self, turn: &mut Turn) {
+    pub fn leave(&mut self, cx: &mut Context) {
         let id = self.me.member.id;
-        let left = Record::update(turn.store, &self.key, |record| {
+        let left = Record::update(cx.store, &self.key, |record| {
             record.rows.retain(|row| row.member.id != id);
         });
         if let Ok((record, ())) = left {
             self.seen = record;
-            self.wake_others(turn);
+            self.wake_others(cx);
         }
     }
 
-    fn beat(&mut self, turn: &mut Turn) -> Result<(), Contended> {
-        let (now, secret) = (turn.now, [turn.rng.u64(1..), turn.rng.u64(..)]);
-        let (record, (me, changed_hands)) = Record::update(turn.store, &self.key, |record| {
+    fn beat(&mut self, cx: &mut Context) -> Result<(), Contended> {
+        let (now, secret) = (cx.now, [cx.rng.u64(1..), cx.rng.u64(..)]);
+        let (record, (me, changed_hands)) = Record::update(cx.store, &self.key, |record| {
             if record.head.secret == [0, 0] {
                 record.head.secret = secret;
             }
@@ -182,19 +182,19 @@ impl Roster {
             (me, hand_over(record))
         })?;
         // At every beat, since a queue lost during a stall would leave its waiters paused for ever.
-        turn.effects.push(Effect::Listen {
-            seat: me.member.seat,
+        cx.effects.push(Effect::Listen {
+            mailbox: me.member.mailbox,
         });
         self.leader = leader(&record).unwrap_or(me);
         (self.me, self.seen) = (me, record);
         if changed_hands {
-            self.wake_others(turn);
+            self.wake_others(cx);
         }
         Ok(())
     }
 }
 
-/// Writes the worker's row, giving it an id and a seat if it lacks them.
+/// Writes the worker's row, giving it an id and a mailbox if it lacks them.
 fn sign(record: &mut Record, mut me: Row) -> Row {
     if me.member.id == 0 {
         record.head.last_id = record.head.last_id.wrapping_add(1);
@@ -203,8 +203,8 @@ fn sign(record: &mut Record, mut me: Row) -> Row {
     if let Some(row) = record.rows.iter_mut().find(|row| row.member == me.member) {
         *row = me;
     } else {
-        let is_free = |seat: &u32| record.rows.iter().all(|row| row.member.seat != *seat);
-        me.member.seat = (0..u32::MAX).find(is_free).unwrap_or_default();
+        let is_free = |mailbox: &u32| record.rows.iter().all(|row| row.member.mailbox != *mailbox);
+        me.member.mailbox = (0..u32::MAX).find(is_free).unwrap_or_default();
         record.rows.push(me);
     }
     me
