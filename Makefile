@@ -14,7 +14,7 @@ CORE_TESTS ?= examples:: istio::the_sidecar istio::a_typo slots:: queue:: faults
 all: dist/spillway.wasm
 
 # Asking for the cdylib alone is what lets Cargo apply link-time optimisation.
-BUILD_MODULE := cargo rustc --package spillway --lib --crate-type cdylib --profile wasm --target $(WASM)
+BUILD_MODULE := cargo rustc --package spillway-filter --lib --crate-type cdylib --profile wasm --target $(WASM)
 # The linker otherwise pads every call to five bytes, which is 5% of the module.
 LINK := -- -C link-arg=--compress-relocations
 PACKAGE := cargo run --quiet --package spillway-package --
@@ -55,13 +55,13 @@ soak:
 test-kubernetes:
 	$(if $(ISTIO_CRDS),,$(error Name the file with Istio's CRDs: make test-kubernetes ISTIO_CRDS=crd-all.gen.yaml))
 	@tools/setup kubernetes
-	cargo run --package spillway-tests-kubernetes -- $(ISTIO_CRDS)
+	ISTIO_CRDS=$(abspath $(ISTIO_CRDS)) cargo test --workspace --test kubernetes -- --ignored
 
 lint:
 	@tools/setup lint
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
-	cargo clippy --package spillway --package spillway-empty-filter --target $(WASM) --all-features -- -D warnings
+	cargo clippy --package spillway-filter --package spillway-empty-filter --target $(WASM) --all-features -- -D warnings
 	cd src/admin/dashboard && biome ci && tsc
 	shellcheck tools/setup .ci/run
 
@@ -87,12 +87,14 @@ cost: dist/calls-filter.wasm
 
 quota: all
 	@tools/setup envoy quota
-	cargo bench --profile drill --package spillway-quota-server --bench quota
+	cargo build --profile drill --package spillway-tests --bin spillway-quota-server
+	env CARGO_BIN_EXE_spillway-quota-server=$(abspath $(TARGET_DIR))/drill/spillway-quota-server \
+		cargo bench --profile drill --package spillway-drill --bench quota
 	cargo run --profile drill --package spillway-sim --bin quota
 
 etcd-load:
 	@tools/setup etcd
-	cargo run --profile drill --package spillway-etcd-sim -- $(ARGS)
+	cargo bench --profile drill --package spillway-drill --bench etcd_load -- $(ARGS)
 
 dist/empty-filter.wasm: all
 	cargo build --package spillway-empty-filter --profile wasm --target $(WASM)

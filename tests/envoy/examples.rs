@@ -48,6 +48,7 @@ async fn the_shipped_config_protects_a_service() {
 }
 
 #[tokio::test]
+#[ignore = "needs Docker Compose"]
 async fn the_compose_file_comes_up_and_protects_its_service() {
     let (client, admin) = (Client::new(free_port()), Client::new(free_port()));
     let ports = [

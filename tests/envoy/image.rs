@@ -57,6 +57,7 @@ fn pull(image: &str, folder: &Path) -> PathBuf {
 }
 
 #[tokio::test]
+#[ignore = "needs a registry"]
 async fn the_module_from_a_pushed_image_protects_a_service() {
     let built = fs::read(module::shipped()).unwrap();
     let (folder, port) = (TempDir::new().unwrap(), free_port());

@@ -126,6 +126,7 @@ fn dashboard_queries() -> Vec<String> {
 }
 
 #[tokio::test]
+#[ignore = "needs Prometheus"]
 async fn an_overload_fires_every_alert_and_fills_every_panel() {
     let misspelt =
         json!({"name": "misspelt", "configuration": mesh::json_text(&json!({"mood": "observe"}))});

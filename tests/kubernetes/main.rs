@@ -16,11 +16,10 @@ const MISTAKES: [(&str, &str, &str); 3] = [
     ("url: oci://", "url: ftp://", "url must have schema"),
 ];
 
-#[tokio::main]
-async fn main() -> Result<()> {
-    let path = env::args()
-        .nth(1)
-        .context("name the file with Istio's CRDs")?;
+#[tokio::test]
+#[ignore = "needs Kubernetes"]
+async fn the_api_server_takes_the_istio_manifests() -> Result<()> {
+    let path = env::var("ISTIO_CRDS").context("ISTIO_CRDS must name the file with Istio's CRDs")?;
     let crds = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
     let server = ApiServer::start().await?;
     server.apply(&crds)?;

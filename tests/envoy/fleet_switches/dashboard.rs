@@ -6,6 +6,7 @@ use super::*;
 use crate::incident::browser::{Browser, ENTER};
 
 #[tokio::test]
+#[ignore = "needs etcd and Chromium"]
 async fn the_dashboard_shows_who_is_behind_and_when_etcd_is_down() {
     let (mut etcd, service) = (Etcd::start().await, Service::start());
     let stuck = json!({"format": 1, "name": "<b>stuck</b>", "id": "1", "revision": 0});

@@ -8,6 +8,7 @@ use spillway_rig::{Batch, Discovery, Etcd, Service, eventually_eq, free_port};
 use super::*;
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn a_flip_reaches_three_idle_envoys_within_two_seconds_and_outlives_them() {
     let (etcd, service) = (Etcd::start().await, Service::start());
     let envoys = three(&service, [etcd.port(); 3]).await;
@@ -52,6 +53,7 @@ async fn a_flip_reaches_three_idle_envoys_within_two_seconds_and_outlives_them()
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn operators_who_write_at_once_through_three_envoys_lose_nothing() {
     let (etcd, service) = (Etcd::start().await, Service::start());
     let envoys = three(&service, [etcd.port(); 3]).await;
@@ -78,6 +80,7 @@ async fn operators_who_write_at_once_through_three_envoys_lose_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn a_write_with_a_body_gets_its_receipt_whatever_the_service_does() {
     let (etcd, service) = (Etcd::start().await, Service::start());
     let envoy = config("a", &service, etcd.port())
@@ -101,6 +104,7 @@ async fn a_write_with_a_body_gets_its_receipt_whatever_the_service_does() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn a_reload_keeps_the_switches_and_a_new_prefix_is_a_new_fleet() {
     let (mut etcd, service) = (Etcd::start().await, Service::start());
     let config = config("a", &service, etcd.port()).reloadable(Discovery::Ecds);

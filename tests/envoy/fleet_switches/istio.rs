@@ -5,6 +5,7 @@ use spillway_rig::{Etcd, yaml};
 use super::*;
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn the_istio_plugin_logs_in_to_the_cluster_of_its_service_entry() {
     let mut plugin = yaml(include_str!("../../../envoy/fleet/istio/plugin.yaml"))["spec"].take();
     let entry = yaml(include_str!(

@@ -30,6 +30,7 @@ async fn expect_polls_to_work(envoys: &[Envoy], etcd: &Etcd) {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn tokens_that_expire_are_replaced_and_the_password_is_never_shown() {
     let jwt = "--auth-token=jwt,priv-key=jwt.key,sign-method=RS256,ttl=3s";
     let (mut etcd, service) = (Etcd::with_flags(&[jwt]).await, Service::start());
@@ -61,6 +62,7 @@ async fn tokens_that_expire_are_replaced_and_the_password_is_never_shown() {
 
 /// The restored etcd never answers a call with the proxy's token, which seems to be from its future.
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn a_restore_from_backup_heals_with_authentication_on() {
     let (mut etcd, service) = (Etcd::start().await, Service::start());
     let envoys = start_logged_in(&service, &mut etcd).await;

@@ -65,6 +65,7 @@ async fn expect_to_hold_out(envoys: &[Envoy]) {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn etcd_stops() {
     let mut etcd = Etcd::start().await;
     let drill = Drill::begin([etcd.port(); 3]).await;
@@ -75,6 +76,7 @@ async fn etcd_stops() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn etcd_is_paused() {
     let etcd = Etcd::start().await;
     let drill = Drill::begin([etcd.port(); 3]).await;
@@ -85,6 +87,7 @@ async fn etcd_is_paused() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn two_envoys_are_cut_off_and_catch_up() {
     let etcd = Etcd::start().await;
     let link = Link::to(etcd.port()).await;

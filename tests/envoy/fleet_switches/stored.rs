@@ -9,6 +9,7 @@ use super::*;
 const FORMAT_1: &str = include_str!("format-1.txt");
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn format_1_opens_whole_and_takes_a_write() {
     let (etcd, service) = (Etcd::start().await, Service::start());
     let lines: Vec<_> = FORMAT_1.lines().collect();

@@ -31,6 +31,7 @@ async fn export_lag(lag: Arc<AtomicU64>) -> u16 {
 }
 
 #[tokio::test]
+#[ignore = "needs Prometheus"]
 async fn consumer_lag_pushes_back_on_producers_and_a_silent_prometheus_lets_go() {
     let sections = r#"
 signals:

@@ -10,6 +10,7 @@ mod compose;
 mod config;
 mod envoy;
 mod etcd;
+pub mod etcd_sim;
 mod install;
 mod link;
 pub mod module;

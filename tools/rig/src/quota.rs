@@ -38,10 +38,9 @@ impl QuotaService {
         service
     }
 
-    /// The path of `spillway-quota-server`, which Cargo gives to that package's tests and benchmarks.
+    /// The path of `spillway-quota-server`, which Cargo gives to tests and `make quota` to its benchmark.
     pub fn program() -> String {
-        std::env::var("CARGO_BIN_EXE_spillway-quota-server")
-            .expect("a run by Cargo in that package")
+        std::env::var("CARGO_BIN_EXE_spillway-quota-server").expect("the path of the quota server")
     }
 
     /// One of Limitador's limits, for each key of a rule that has a `per`.

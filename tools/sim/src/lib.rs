@@ -9,6 +9,7 @@ mod agenda;
 pub mod cases;
 pub mod drills;
 mod outcome;
+pub mod plot;
 mod proxy;
 pub mod quota;
 mod random;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use spillway_plot::{BLUE, GREEN, GREY, Line, ORANGE, PURPLE, Plot, RED};
+use spillway_sim::plot::{BLUE, GREEN, GREY, Line, ORANGE, PURPLE, Plot, RED};
 use spillway_sim::{Load, Outcome, Point, Scenario, Tally};
 
 use crate::table;
@@ -48,7 +48,7 @@ impl Comparison {
     }
 
     pub fn svg(&self) -> String {
-        spillway_plot::svg(&self.plots(), 2)
+        spillway_sim::plot::svg(&self.plots(), 2)
     }
 
     /// Interval by interval, since spare capacity in a calm phase is of no use in the spike. An

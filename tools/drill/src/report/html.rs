@@ -1,7 +1,7 @@
 //! The report as one page that loads nothing else.
 
-use spillway_plot::escape;
 use spillway_sim::drills::Measure;
+use spillway_sim::plot::escape;
 
 use super::{plots, target_text, worst_and_each};
 use crate::contest::Contest;
@@ -56,7 +56,9 @@ fn section(contest: &Contest) -> String {
     let rows: String = rows.collect();
     let targets = cells(&|measure| format!("<td>{}</td>", target_text(contest, measure)));
     let images = plots::of(drill, contest.telling_round()).into_iter();
-    let images: String = images.map(|plot| spillway_plot::svg(&[plot], 1)).collect();
+    let images: String = images
+        .map(|plot| spillway_sim::plot::svg(&[plot], 1))
+        .collect();
     format!(
         "<section id='{name}'><h2>{name}</h2><p>{story}</p><p class='setup'>{setup}</p>\n\
          <div class='figures'><table><thead><tr><td></td>{heading}</tr></thead>\n{rows}\

@@ -17,7 +17,7 @@ pub fn save(contests: &[Contest], folder: &Path) -> io::Result<PathBuf> {
     fs::create_dir_all(folder)?;
     for contest in contests {
         let plots = plots::of(&contest.drill, contest.telling_round());
-        let image = spillway_plot::svg(&plots[..2], 2);
+        let image = spillway_sim::plot::svg(&plots[..2], 2);
         fs::write(folder.join(format!("{}.svg", contest.drill.name)), image)?;
     }
     let page = folder.join("report.html");

@@ -1,8 +1,8 @@
 //! One round of a drill over time, with a line for each contender.
 
-use spillway_plot::{BLUE, GREEN, GREY, Line, ORANGE, PURPLE, Plot, RED, Stroke};
 use spillway_sim::Point;
 use spillway_sim::drills::{Drill, Measure};
+use spillway_sim::plot::{BLUE, GREEN, GREY, Line, ORANGE, PURPLE, Plot, RED, Stroke};
 use spillway_sim::statistics::{percent, quantile};
 
 use crate::run::{Contender, Run};

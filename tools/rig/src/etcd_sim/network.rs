@@ -1,8 +1,8 @@
 //! What lies between the proxies and etcd.
 
+use crate::{Client, Connection, Protocol};
 use spillway::time::Micros;
 use spillway::{Call, CallReply};
-use spillway_rig::{Client, Connection, Protocol};
 
 /// What a call asks of etcd.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -10,8 +10,8 @@ use spillway::fleet::etcd::Errand;
 use spillway::time::{Micros, SECOND, as_seconds};
 use spillway_drill::Seconds;
 use spillway_drill::cost::process::cpu_time;
-use spillway_etcd_sim::{Exchange, Fate, Fleet, Kind, PREFIX, Setup, order};
 use spillway_rig::Etcd;
+use spillway_rig::etcd_sim::{Exchange, Fate, Fleet, Kind, PREFIX, Setup, order};
 
 const LOGIN: (&str, &str) = ("spillway", "password");
 const LOGINS_TIMED: usize = 20;

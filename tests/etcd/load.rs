@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use serde_json::Value;
 use spillway::degrade::Position::Killed;
 use spillway::time::{MINUTE, Micros, SECOND};
-use spillway_etcd_sim::{Fate, Fleet, Kind, Setup};
 use spillway_rig::Etcd;
+use spillway_rig::etcd_sim::{Fate, Fleet, Kind, Setup};
 
 use crate::{flip, lines_with, start};
 
@@ -31,6 +31,7 @@ fn times_of(fleet: &Fleet, kind: Kind) -> Vec<Micros> {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn at_rest_a_proxy_makes_one_small_call_a_second_and_writes_nothing() {
     let (etcd, mut fleet) = start(3).await;
     flip(&mut fleet, 0, Killed).await;
@@ -55,6 +56,7 @@ async fn at_rest_a_proxy_makes_one_small_call_a_second_and_writes_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn an_outage_thins_the_calls_and_costs_no_login() {
     let (_etcd, mut fleet) = start_with_login(&[], 10, LOGIN.1).await;
     fleet.set_fate(Fate::Lost);
@@ -67,6 +69,7 @@ async fn an_outage_thins_the_calls_and_costs_no_login() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn a_wrong_password_is_tried_ever_more_rarely_and_never_shown() {
     let (_etcd, mut fleet) = start_with_login(&[], 1, "not-the-password").await;
     fleet.run(10 * MINUTE).await;
@@ -76,6 +79,7 @@ async fn a_wrong_password_is_tried_ever_more_rarely_and_never_shown() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn proxies_that_started_together_renew_their_jwts_apart_and_in_time() {
     let jwt = "--auth-token=jwt,priv-key=jwt.key,sign-method=RS256,ttl=100s";
     let (_etcd, mut fleet) = start_with_login(&[jwt], 10, LOGIN.1).await;
@@ -89,6 +93,7 @@ async fn proxies_that_started_together_renew_their_jwts_apart_and_in_time() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn logins_are_spread_out_when_all_tokens_end_at_once() {
     let (mut etcd, mut fleet) = start_with_login(&[], 40, LOGIN.1).await;
     // Each proxy counts the others when it next reads in full, as it does after an outage.

@@ -5,11 +5,12 @@ use spillway::degrade::Position::{Auto, Killed, Live};
 use spillway::degrade::{Target, Write};
 use spillway::fleet::etcd::Errand;
 use spillway::time::{MINUTE, SECOND};
-use spillway_etcd_sim::{Fate, Kind, Setup, order};
+use spillway_rig::etcd_sim::{Fate, Kind, Setup, order};
 
 use crate::{AUDIT, SWITCHES, audit, flip, lines_with, start};
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn twenty_operators_who_write_in_the_same_instant_lose_nothing() {
     let (etcd, mut fleet) = start(20).await;
     let writes = (0..20).map(|n| (n, Errand::write(order(n, Killed))));
@@ -24,6 +25,7 @@ async fn twenty_operators_who_write_in_the_same_instant_lose_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn writes_to_one_switch_form_one_history_whatever_the_clocks_say() {
     let (_etcd, mut fleet) = start(0).await;
     for proxy in 0..6 {
@@ -56,6 +58,7 @@ async fn writes_to_one_switch_form_one_history_whatever_the_clocks_say() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn a_group_is_one_transaction_and_a_repeat_is_none() {
     let (etcd, mut fleet) = start(2).await;
     let target = Target::Group("all".into());
@@ -80,6 +83,7 @@ async fn a_group_is_one_transaction_and_a_repeat_is_none() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn writes_that_never_left_are_refused_together_and_change_nothing() {
     let (etcd, mut fleet) = start(2).await;
     fleet.set_fate(Fate::Lost);
@@ -96,6 +100,7 @@ async fn writes_that_never_left_are_refused_together_and_change_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn a_write_with_no_answer_is_reported_as_in_doubt_and_can_be_repeated() {
     let (etcd, mut fleet) = start(3).await;
     for (feature, fate, killed) in [(0, Fate::Lost, 0), (1, Fate::Unanswered, 3)] {
@@ -120,6 +125,7 @@ async fn a_write_with_no_answer_is_reported_as_in_doubt_and_can_be_repeated() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn a_user_who_may_only_read_follows_the_fleet_and_is_told_why_writes_fail() {
     let (mut etcd, mut fleet) = start(1).await;
     flip(&mut fleet, 0, Killed).await;
@@ -144,6 +150,7 @@ async fn a_user_who_may_only_read_follows_the_fleet_and_is_told_why_writes_fail(
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn the_audit_call_reads_only_the_newest_entries() {
     let (_etcd, mut fleet) = start(1).await;
     let write = |n| Write {

@@ -3,11 +3,12 @@
 use spillway::degrade::Position::{Auto, Killed};
 use spillway::degrade::Write;
 use spillway::time::{MILLISECOND, SECOND};
-use spillway_etcd_sim::{Fate, Setup, order};
+use spillway_rig::etcd_sim::{Fate, Setup, order};
 
 use crate::{flip, lines_with, start, status};
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn every_flip_reaches_forty_idle_proxies_within_two_seconds() {
     let (_etcd, mut fleet) = start(40).await;
     for position in [Killed, Auto, Killed, Auto, Killed] {
@@ -19,6 +20,7 @@ async fn every_flip_reaches_forty_idle_proxies_within_two_seconds() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn an_expiry_is_never_early_and_comes_to_each_proxy_at_its_own_time() {
     let (_etcd, mut fleet) = start(40).await;
     let ttl = Some(20 * SECOND);
@@ -53,6 +55,7 @@ async fn an_expiry_is_never_early_and_comes_to_each_proxy_at_its_own_time() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn status_shows_a_proxy_that_is_cut_off_as_behind() {
     let (_etcd, mut fleet) = start(3).await;
     flip(&mut fleet, 0, Killed).await;
@@ -88,6 +91,7 @@ async fn status_shows_a_proxy_that_is_cut_off_as_behind() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn a_proxy_whose_lease_has_run_out_is_listed_again() {
     let (etcd, mut fleet) = start(2).await;
     for lease in etcd.ctl(&["lease", "list"]).lines().skip(1) {

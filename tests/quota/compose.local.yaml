@@ -9,4 +9,4 @@ services:
     image: spillway-fleet-services
     command: spillway-quota-server /limits.yaml --listen 0.0.0.0:8081 --redis redis://redis:6379
     # Compose reads paths from the folder of the first file.
-    volumes: ["../../tools/quota-server/tests/fleet/compose.limits.yaml:/limits.yaml:ro"]
+    volumes: ["../../tests/quota/compose.limits.yaml:/limits.yaml:ro"]

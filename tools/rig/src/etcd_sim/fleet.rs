@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
+use crate::Etcd;
 use serde_json::Value;
 use spillway::admission::IDLE_TICK;
 use spillway::degrade::{Position, Write};
 use spillway::fleet::etcd::Errand;
 use spillway::time::{MILLISECOND, MINUTE, Micros};
 use spillway::{CallReply, RequestId};
-use spillway_rig::Etcd;
 
-use crate::network::{Outgoing, Wire};
-use crate::{Exchange, Fate, Kind, Proxy, Setup};
+use super::network::{Outgoing, Wire};
+use super::{Exchange, Fate, Kind, Proxy, Setup};
 
 const ONE_WAY: Micros = MILLISECOND;
 /// In virtual time.

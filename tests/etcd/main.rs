@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use spillway::degrade::Position;
 use spillway::fleet::etcd::Errand;
 use spillway::time::SECOND;
-use spillway_etcd_sim::{Fleet, Setup, order};
 use spillway_rig::Etcd;
+use spillway_rig::etcd_sim::{Fleet, Setup, order};
 
 const SWITCHES: &str = "/spillway/shop/switches";
 const AUDIT: &str = "/spillway/shop/audit/";

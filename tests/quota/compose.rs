@@ -7,10 +7,7 @@ use spillway_rig::{
     Call, Client, Compose, QuotaService, build_image, eventually_eq, free_port, run,
 };
 
-const FILES: [&str; 2] = [
-    "envoy/fleet/compose.yaml",
-    "tools/quota-server/tests/fleet/compose.local.yaml",
-];
+const FILES: [&str; 2] = ["envoy/fleet/compose.yaml", "tests/quota/compose.local.yaml"];
 
 fn start(envoys: &[Client; 3]) -> Compose {
     let found = run(Command::new("which").args(["etcd", "redis-server"])).unwrap();
@@ -51,6 +48,7 @@ async fn statuses_of_ten(envoy: &Client) -> Vec<u16> {
 }
 
 #[tokio::test]
+#[ignore = "needs Docker Compose"]
 async fn the_compose_example_shares_its_switches_and_its_quota() {
     let envoys = [(); 3].map(|()| Client::new(free_port()));
     let compose = start(&envoys);

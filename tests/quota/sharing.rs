@@ -6,6 +6,7 @@ use spillway_rig::{QuotaService, Service, eventually_eq, run};
 use crate::{from, policy, proxy, quota_of, statuses, three_proxies};
 
 #[tokio::test]
+#[ignore = "needs Redis"]
 async fn three_proxies_serve_one_quota_with_or_without_the_servers_headers() {
     let (mut quota, service) = (quota_of(200).await, Service::start());
     let envoys = three_proxies(&policy(10_000), quota.port, &service).await;
@@ -31,6 +32,7 @@ async fn three_proxies_serve_one_quota_with_or_without_the_servers_headers() {
 }
 
 #[tokio::test]
+#[ignore = "needs Redis"]
 async fn callers_are_told_the_fleets_figures_and_the_local_limit_goes_first() {
     let (quota, service) = (quota_of(3).await, Service::start());
     let (generous, strict) = (policy(100), policy(1));
@@ -61,6 +63,7 @@ async fn callers_are_told_the_fleets_figures_and_the_local_limit_goes_first() {
 }
 
 #[tokio::test]
+#[ignore = "needs Redis"]
 async fn a_request_that_leaves_or_is_shed_costs_the_fleet_nothing() {
     let (quota, service) = (quota_of(2).await, Service::start());
     let mut policy = policy(100);

@@ -1,7 +1,7 @@
 //! The SVG elements of one plot.
 
-use crate::axis::Axis;
-use crate::{HEIGHT, Line, Plot, Stroke, WIDTH, escape};
+use super::axis::Axis;
+use super::{HEIGHT, Line, Plot, Stroke, WIDTH, escape};
 
 const LEFT: f64 = 46.0;
 const RIGHT: f64 = WIDTH as f64 - 20.0;

@@ -85,6 +85,7 @@ async fn up(envoy: &Envoy) -> Vec<f64> {
 }
 
 #[tokio::test]
+#[ignore = "needs Redis"]
 async fn every_outage_leaves_the_local_limit_in_force_and_heals_by_itself() {
     let (mut backend, service) = (Backend::start(1).await, Service::start());
     let policy = with_setting(policy(3), "timeout", "200ms");
@@ -123,6 +124,7 @@ async fn every_outage_leaves_the_local_limit_in_force_and_heals_by_itself() {
 }
 
 #[tokio::test]
+#[ignore = "needs Redis"]
 async fn a_missing_cluster_is_named_in_the_log_and_fails_nobody() {
     let service = Service::start();
     let envoy = proxy(
@@ -139,6 +141,7 @@ async fn a_missing_cluster_is_named_in_the_log_and_fails_nobody() {
 }
 
 #[tokio::test]
+#[ignore = "needs Redis"]
 async fn allow_lifts_the_local_limit_and_deny_refuses_until_the_service_is_back() {
     let (mut quota, service) = (quota_of(1).await, Service::start());
     let [allow, deny] =
