@@ -3,7 +3,6 @@
 mod admin;
 mod degrade;
 mod fleet;
-mod identity;
 mod load;
 mod pool;
 mod rate;
@@ -16,12 +15,16 @@ pub use degrade::{
     Brownout, Feature, Kill, OutsideSignal, ShedRule, Signal, SignalSource, Trigger,
 };
 pub use fleet::{Etcd, Fleet, OnFailure, RateLimitService};
-pub use identity::{CallerRule, CallerSource, CertificateField, Class, Identity, TrustedHops};
 pub use load::limits::{self, MAX_LOG_LIMIT};
 pub use load::{PolicyError, Step, nearest, parse_duration};
 pub use pool::{Limit, Order, Pool, Queue, Release, Reserve};
-pub use rate::{Per, Quota, RateAlgorithm, RateLimit, Scope};
+pub use rate::{Quota, RateAlgorithm, RateLimit, Scope};
 pub use responses::{RateLimitHeaders, ReplyShape, Responses};
+
+// The parts of a policy that a request evaluates by itself. `request` does not depend on `policy`.
+pub use crate::request::{
+    CallerRule, CallerSource, CertificateField, Class, Identity, Per, TrustedHops,
+};
 
 use std::rc::Rc;
 

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::Mode;
-use crate::request::Rules;
+use crate::request::{Per, Rules};
 use crate::time::Micros;
 
 #[derive(Clone, Debug)]
@@ -27,17 +27,6 @@ pub struct Quota {
     /// For a leaky bucket, how many may wait, which can be 0. For a window, equal to `limit`.
     pub burst: u32,
     pub cost: u32,
-}
-
-/// One part of a bucket's key.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Per {
-    Caller,
-    Path,
-    Address,
-    Host,
-    /// In lower case.
-    Header(String),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]

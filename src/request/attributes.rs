@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::policy::CertificateField;
+use super::CertificateField;
 use crate::protobuf::encode;
 
 /// Envoy's properties, in the bytes that proxy-wasm gives.

@@ -6,8 +6,7 @@ use std::net::IpAddr;
 
 use ipnet::Ipv6Net;
 
-use super::{Request, hash_part};
-use crate::policy::{CallerRule, CallerSource, CertificateField};
+use super::{CallerRule, CallerSource, CertificateField, Request, hash_part};
 use crate::store::Secret;
 
 /// Longer names are cut short in output.

@@ -4,8 +4,7 @@ use ipnet::IpNet;
 use regex_lite::Regex;
 
 use super::metadata::Visitor;
-use super::{PathPatterns, Patterns, Request};
-use crate::policy::{CertificateField, Class};
+use super::{CertificateField, Class, PathPatterns, Patterns, Request};
 
 /// Conditions that must all hold. The default has none, and holds for every request.
 #[derive(Clone, Debug, Default)]

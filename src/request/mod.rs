@@ -5,20 +5,24 @@ mod attributes;
 mod caller;
 mod endpoint;
 mod headers;
+mod identity;
 mod index;
 mod matching;
 mod metadata;
 pub mod path;
 mod pattern;
+mod per;
 mod rules;
 #[cfg(test)]
 mod tests;
 
 pub use attributes::{Attributes, FixedAttributes};
 pub use caller::Caller;
+pub use identity::{CallerRule, CallerSource, CertificateField, Class, Identity, TrustedHops};
 pub use matching::{Condition, Field, Match, PathTest, Stance};
 pub use metadata::JWT_NAMESPACE;
 pub use pattern::{PathPatterns, Patterns};
+pub use per::Per;
 pub use rules::Rules;
 
 use std::borrow::Cow;
@@ -26,7 +30,6 @@ use std::cell::OnceCell;
 use std::hash::Hasher;
 use std::net::IpAddr;
 
-use crate::policy::{CertificateField, Class, Identity, Per};
 use address::Peer;
 use metadata::Metadata;
 
@@ -129,17 +132,6 @@ impl<'a> Request<'a> {
 
     pub fn caller(&self) -> &Caller<'a> {
         self.caller.get_or_init(|| Caller::of(self))
-    }
-
-    /// Feeds one part of a bucket's key. Two different keys never feed the same bytes.
-    pub fn hash_per(&self, per: &Per, hasher: &mut impl Hasher) {
-        match per {
-            Per::Caller => self.caller().hash(hasher),
-            Per::Address => Caller::by_address(self).hash(hasher),
-            Per::Path => hash_part(self.path(), hasher),
-            Per::Host => hash_part(self.host(), hasher),
-            Per::Header(name) => hash_part(self.sole_header(name).unwrap_or_default(), hasher),
-        }
     }
 
     /// The client's address, if it is one that the client cannot have chosen.

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::request::Rules;
+use super::Rules;
 
 #[derive(Clone, Debug)]
 pub struct Identity {
