@@ -19,10 +19,12 @@ pub mod admission;
 mod context;
 pub mod control;
 pub mod degrade;
+pub mod driver;
 pub mod fleet;
 mod gate;
 mod json;
 pub mod policy;
+pub mod pool;
 mod protobuf;
 #[cfg(target_arch = "wasm32")]
 mod proxy;
@@ -35,5 +37,7 @@ pub mod telemetry;
 #[cfg(test)]
 mod testing;
 pub mod time;
+
+pub use log::Level as LogLevel;
 
 pub use context::{Call, CallId, CallReply, Context, Effect, RequestId, Topic};

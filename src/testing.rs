@@ -1,7 +1,7 @@
 //! What unit tests run the core in.
 
 use crate::policy::Policy;
-use crate::request::{FixedAttributes, Header, Request};
+use crate::request::{Attribute, FixedAttributes, Header, Request};
 use crate::store::{MemoryStore, Namespace};
 use crate::telemetry::{Pending, Stats};
 use crate::time::{Micros, SECOND};
@@ -76,6 +76,6 @@ pub fn with_request<T>(
         .iter()
         .map(|(name, value)| (name.as_bytes(), value.as_bytes()));
     let headers: Vec<Header> = as_bytes.collect();
-    let attributes = FixedAttributes::default().with("source.address", "10.0.0.1:5000");
+    let attributes = FixedAttributes::default().with(Attribute::SourceAddress, "10.0.0.1:5000");
     act(&Request::new(&headers, &attributes, &policy.identity))
 }

@@ -1,71 +1,55 @@
-//! A request's life, from its headers to its end. [`Worker`] is what the proxy and the simulator
-//! drive: `arrival` decides, `ending` releases, and `tick` does what no request asks for.
+//! One policy on one of Envoy's threads. [`Worker`] hands each callback to the parts that it
+//! concerns, and `lifecycle` says what then happens to a request.
 
 mod admin;
-mod arrival;
 mod decision;
-mod ending;
-mod fleet;
-mod pool;
-mod pools;
+mod lifecycle;
 mod rates;
-mod request_state;
-mod response;
-mod tick;
-mod traces;
+mod recorder;
+mod schedule;
+mod state;
+mod switches;
+mod ticker;
 
 pub use decision::{Action, Decision};
-pub use response::ResponseHead;
-pub use tick::IDLE_TICK;
+pub use lifecycle::Event;
+pub use ticker::IDLE_TICK;
 
-use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use hashbrown::HashMap;
 
-use pools::Pools;
-use request_state::{RequestState, Stage};
-use tick::Ticker;
+use admin::{AdminApi, Subject};
+use lifecycle::{Lifecycle, Stage};
+use rates::RateLimits;
+use recorder::Recorder;
+use schedule::{Outbox, Timers};
+use state::RequestState;
+use switches::Switches;
+use ticker::{BUSY_TICK, DOZE_AFTER};
 
-use crate::admin::Tally;
-use crate::degrade::Board;
-use crate::fleet::etcd;
-use crate::fleet::quota::Quotas;
-use crate::gate::CallerCounts;
+use crate::admin::{Intent, Problem};
+use crate::fleet::etcd::Profile;
 use crate::policy::Policy;
-use crate::rate::Limiter;
-use crate::signals::Signals;
-use crate::store::{Contended, Membership, Namespace};
+use crate::pool::{Pool, Pools};
+use crate::request::Request;
+use crate::store::{BEAT_INTERVAL, Contended, Membership, Namespace};
 use crate::time::Micros;
-use crate::{CallId, CallReply, Context, Effect, RequestId, Topic};
+use crate::{CallId, CallReply, Context, RequestId, Topic};
 
-/// One policy on one of Envoy's threads.
 pub struct Worker {
     policy: Rc<Policy>,
     membership: Membership,
-    limiter: Limiter,
-    quotas: Option<Quotas>,
-    etcd: Option<etcd::Client>,
-    /// For the admin calls in the outbox, which have no passage.
-    admin_replies: HashMap<RequestId, Decision>,
-    board: Board,
-    signals: Signals,
-    /// Only for `/status`, so only if the policy has `admin`.
-    tally: Option<Tally>,
+    /// Those that are paused or with the service. Boxed, because V8 calls out of the module to move
+    /// anything so large.
+    requests: HashMap<RequestId, Box<(Stage, RequestState)>>,
     pools: Pools,
-    callers: CallerCounts,
-    /// Boxed, because V8 calls out of the module to move anything so large.
-    requests: HashMap<RequestId, Box<RequestState>>,
-    /// Requests that a leaky bucket holds, by when they may go on.
-    holds: BTreeSet<(Micros, RequestId)>,
-    /// Responses that have begun, oldest first, with when each slot is due back.
-    releases: VecDeque<(Micros, RequestId)>,
-    /// Paused requests whose wait is over. Envoy hangs a request if another is answered during its
-    /// callback, so they are dealt with in a wake of their own.
-    outbox: VecDeque<RequestId>,
-    is_wake_coming: bool,
-    ticker: Ticker,
-    has_warned_of_address: bool,
+    switches: Switches,
+    rates: RateLimits,
+    admin: AdminApi,
+    recorder: Recorder,
+    outbox: Outbox,
+    timers: Timers,
 }
 
 impl Worker {
@@ -74,57 +58,83 @@ impl Worker {
     pub fn join(
         cx: &mut Context,
         policy: Rc<Policy>,
-        namespace: Namespace,
+        namespace: &Namespace,
         configured_at: Micros,
+        profile: impl FnOnce() -> Profile,
     ) -> Result<Self, Contended> {
-        let membership = Membership::join(cx, &namespace, policy.fingerprint, configured_at)?;
-        let mut board = Board::new(&namespace, &policy);
-        board.refresh(cx, &policy);
-        let limiter = Limiter::new(&namespace, membership.secret(), &policy);
-        limiter.announce(cx);
+        let membership = Membership::join(cx, namespace, policy.fingerprint, configured_at)?;
+        let secret = membership.secret();
+        let mut switches = Switches::new(cx, namespace, Rc::clone(&policy));
         let mut pools = Pools::new(namespace.clone(), Rc::clone(&policy));
         pools.refresh(cx, membership.me());
         Ok(Self {
-            limiter,
-            quotas: Quotas::new(cx, &namespace, membership.secret(), &policy),
-            etcd: None,
-            admin_replies: HashMap::new(),
-            signals: Signals::new(&namespace, &policy),
-            tally: policy
-                .admin
-                .is_some()
-                .then(|| Tally::new(&namespace, membership.secret())),
-            pools,
-            callers: CallerCounts::new(namespace),
             requests: HashMap::new(),
-            holds: BTreeSet::new(),
-            releases: VecDeque::new(),
-            outbox: VecDeque::new(),
-            is_wake_coming: false,
-            ticker: Ticker::start(cx),
-            has_warned_of_address: false,
+            rates: RateLimits::new(cx, namespace, secret, Rc::clone(&policy)),
+            admin: AdminApi::new(cx, (namespace, secret), &policy, &mut switches, profile),
+            recorder: Recorder::new(namespace, secret, &policy),
+            outbox: Outbox::default(),
+            timers: Timers::start(cx),
             policy,
             membership,
-            board,
+            pools,
+            switches,
         })
     }
 
     /// Call when the policy is withdrawn, so that the others need not wait for its rows to expire.
     pub fn leave(&mut self, cx: &mut Context) {
-        for pool in self.pools.iter_mut().filter(|pool| pool.gate.is_in_use()) {
-            pool.gate.rest();
-            pool.gate.settle(cx);
-        }
+        self.pools.iter().for_each(|pool| pool.leave(cx));
         self.membership.leave(cx);
     }
 
-    pub fn policy(&self) -> Rc<Policy> {
-        Rc::clone(&self.policy)
-    }
-
-    /// Whether the request is paused or with the service, so that its further callbacks matter.
+    /// Whether the request is paused or with the service, so that its further events matter.
     pub fn follows(&self, id: RequestId) -> bool {
         self.requests.contains_key(&id)
+    }
+
+    /// Whether this is an admin call that has yet to be answered.
+    pub fn owes_reply(&self, id: RequestId) -> bool {
+        self.admin.owes_reply(id)
+    }
+
+    pub fn on_request(
+        &mut self,
+        cx: &mut Context,
+        id: RequestId,
+        request: &Request,
+    ) -> Option<Decision> {
+        self.membership.note_request(cx);
+        self.timers.ticker.hurry(cx);
+        if self.policy.admin.is_some() {
+            let (admin, subject) = self.admin();
+            if let Some(answer) = admin.answer(cx, subject, id, request) {
+                return Some(answer);
+            }
+        }
+        let state = RequestState::new(id, &self.policy, request, cx.now);
+        self.requests.insert(id, Box::new((Stage::Arrived, state)));
+        self.on_event(cx, id, Event::Headers(request))
+    }
+
+    /// Moves a request on, and then the waiters that this has freed or displaced.
+    pub fn on_event(&mut self, cx: &mut Context, id: RequestId, event: Event) -> Option<Decision> {
+        let (decision, pool) = self.advance(cx, id, event)?;
+        if let Some(pool) = pool {
+            self.collect_verdicts(cx, &pool);
+        }
+        decision
+    }
+
+    /// Follows [`Action::ReadBody`], with the whole body or with why there is none to be had.
+    pub fn on_admin_body(
+        &mut self,
+        cx: &mut Context,
+        id: RequestId,
+        intent: &Intent,
+        body: Result<Vec<u8>, Problem>,
+    ) -> Decision {
+        let (admin, subject) = self.admin();
+        admin.on_body(cx, subject, id, intent, body)
     }
 
     /// Returns paused requests to resume or answer, at `most` so many. Another wake brings the rest.
@@ -134,82 +144,165 @@ impl Worker {
         topic: Topic,
         most: usize,
     ) -> Vec<(RequestId, Decision)> {
-        self.is_wake_coming = true;
+        self.outbox.open();
         match topic {
             Topic::Outbox => {}
             Topic::Pool(index) => {
-                if let Some(pool) = self.pools.get_mut(index) {
-                    pool.gate.settle(cx);
-                    self.collect_verdicts(cx, index);
+                if let Some(pool) = self.pools.get(index).cloned() {
+                    pool.settle(cx);
+                    self.collect_verdicts(cx, &pool);
                 }
             }
             Topic::Switches => self.catch_up(cx),
         }
         let mut decided = Vec::new();
         while decided.len() < most
-            && let Some(id) = self.outbox.pop_front()
+            && let Some(id) = self.outbox.take()
         {
-            // Its client may have left since.
-            if let Some(state) = self.requests.remove(&id) {
-                decided.push((id, self.carry_on(cx, id, state)));
-            } else {
-                decided.extend(self.admin_replies.remove_entry(&id));
-            }
+            // There is none if its client has left since.
+            let decision = self.on_event(cx, id, Event::Resumed);
+            decided.extend(Some(id).zip(decision.or_else(|| self.admin.take_reply(id))));
         }
-        self.is_wake_coming = false;
-        self.wake_for_outbox(cx);
+        self.outbox.wake(cx, &self.membership);
         decided
     }
 
     pub fn on_call_reply(&mut self, cx: &mut Context, call: CallId, reply: CallReply) {
         match call {
-            CallId::Signal(index) => self.signals.on_call_reply(cx, index, &reply),
-            CallId::Quota(call) => self.on_quota_reply(cx, call, &reply),
-            CallId::Etcd(link) => self.on_etcd_reply(cx, link, reply),
-        }
-    }
-
-    fn post(&mut self, cx: &mut Context, id: RequestId) {
-        self.outbox.push_back(id);
-        self.wake_for_outbox(cx);
-    }
-
-    fn wake_for_outbox(&mut self, cx: &mut Context) {
-        if !self.outbox.is_empty() && !std::mem::replace(&mut self.is_wake_coming, true) {
-            cx.effects.push(Effect::Wake {
-                mailbox: self.membership.me().mailbox,
-                topic: Topic::Outbox,
-            });
-        }
-    }
-
-    /// Moves the waiters that a pool's gate has decided on to the outbox.
-    fn collect_verdicts(&mut self, cx: &mut Context, pool: u32) {
-        while let Some((id, verdict)) = self
-            .pools
-            .get_mut(pool)
-            .and_then(|pool| pool.gate.next_verdict())
-        {
-            if let Some(state) = self.requests.get_mut(&id) {
-                state.stage = Stage::Decided(verdict);
-                self.post(cx, id);
+            CallId::Signal(index) => self.switches.signals.on_call_reply(cx, index, &reply),
+            CallId::Quota(call) => {
+                for (id, verdict) in self.rates.on_reply(cx, call, &reply) {
+                    self.on_event(cx, id, Event::QuotaVerdict(Box::new(verdict)));
+                }
+            }
+            CallId::Etcd(link) => {
+                let (admin, subject) = self.admin();
+                for id in admin.on_etcd_reply(cx, subject, link, reply) {
+                    self.outbox.post(cx, &self.membership, id);
+                }
             }
         }
     }
 
-    /// Lets a pool's readings turn triggers on, with `arriving` more requests in flight.
-    fn notice(&mut self, cx: &mut Context, pool: u32, arriving: u32) {
-        let Some(pool) = self
-            .pools
-            .get(pool)
-            .filter(|_| self.membership.is_in_charge())
-        else {
-            return;
-        };
-        let mut view = pool.view();
-        view.readings.in_flight = view.readings.in_flight.saturating_add(arriving);
-        if self.board.notice(cx, &self.policy, &view) {
-            self.membership.wake_others(cx);
+    /// What no request asks for: timers, the pools' limits, and recovery while the proxy is idle.
+    pub fn on_tick(&mut self, cx: &mut Context) {
+        let now = cx.now;
+        self.timers.ticker.before_tick(now);
+        if self.membership.is_beat_due(now) {
+            self.catch_up(cx);
         }
+        while let Some(id) = self.timers.take_ended_hold(now) {
+            self.outbox.post(cx, &self.membership, id);
+        }
+        while let Some(id) = self.timers.take_due_release(now) {
+            self.on_event(cx, id, Event::SlotDue);
+        }
+        self.switches.signals.share(cx);
+        self.recorder.share(cx);
+        let mut is_busy = true;
+        if self.timers.ticker.pools.is_due(now) {
+            is_busy = self.pools.iter().any(|pool| pool.is_busy());
+            self.step_pools(cx, |pool| pool.is_due(now));
+        }
+        if self.membership.is_leader() && self.timers.ticker.duties.is_due(now) {
+            self.lead(cx);
+        }
+        // The last wake may have gone to a worker that took the mailbox during a stall.
+        self.outbox.wake(cx, &self.membership);
+        let hold = self.timers.next_hold_ends().unwrap_or(Micros::MAX);
+        let delay = self.tick_period(is_busy, now).min(hold.saturating_sub(now));
+        self.timers.ticker.after_tick(cx, delay);
+    }
+
+    fn advance(
+        &mut self,
+        cx: &mut Context,
+        id: RequestId,
+        event: Event,
+    ) -> Option<(Option<Decision>, Option<Rc<Pool>>)> {
+        let (stage, state) = &mut **self.requests.get_mut(&id)?;
+        let mut lifecycle = Lifecycle {
+            cx,
+            policy: &self.policy,
+            membership: &self.membership,
+            pools: &mut self.pools,
+            switches: &mut self.switches,
+            rates: &mut self.rates,
+            recorder: &mut self.recorder,
+            outbox: &mut self.outbox,
+            timers: &mut self.timers,
+            decision: None,
+        };
+        *stage = lifecycle.advance(state, std::mem::replace(stage, Stage::Ended), event);
+        let pool = state.permit.as_ref().map(|permit| Rc::clone(permit.pool()));
+        if matches!(stage, Stage::Ended) {
+            self.requests.remove(&id);
+        }
+        Some((lifecycle.decision, pool))
+    }
+
+    fn collect_verdicts(&mut self, cx: &mut Context, pool: &Pool) {
+        while let Some((id, verdict)) = pool.next_verdict() {
+            self.advance(cx, id, Event::QueueVerdict(verdict));
+        }
+    }
+
+    fn admin(&mut self) -> (&mut AdminApi, Subject<'_>) {
+        let subject = Subject {
+            policy: &self.policy,
+            membership: &self.membership,
+            pools: &mut self.pools,
+            switches: &mut self.switches,
+        };
+        (&mut self.admin, subject)
+    }
+
+    fn tick_period(&self, is_busy: bool, now: Micros) -> Micros {
+        let may_doze = || {
+            !self.membership.is_leader()
+                && self.membership.quiet_for(now) > DOZE_AFTER
+                && self.pools.iter().all(|pool| pool.is_asleep())
+        };
+        match is_busy {
+            true => BUSY_TICK,
+            false if may_doze() => BEAT_INTERVAL,
+            false => IDLE_TICK,
+        }
+    }
+
+    /// Reads again what other workers may have changed.
+    fn catch_up(&mut self, cx: &mut Context) {
+        let was_in_charge = self.membership.is_in_charge();
+        self.membership.refresh(cx);
+        self.switches.table.refresh(cx, &self.policy);
+        if self.membership.is_leader() {
+            self.pools.refresh(cx, self.membership.me());
+        }
+        if self.membership.is_in_charge() && !was_in_charge {
+            self.step_pools(cx, |pool| !pool.is_asleep());
+        }
+    }
+
+    fn step_pools(&mut self, cx: &mut Context, is_due: impl Fn(&Pool) -> bool) {
+        for pool in Vec::from_iter(self.pools.iter().filter(|pool| is_due(pool)).cloned()) {
+            pool.step(cx, &self.membership, self.timers.ticker.lateness);
+            self.collect_verdicts(cx, &pool);
+            self.switches.notice(cx, &self.membership, &pool, 0);
+        }
+    }
+
+    /// What a proxy does once, whichever worker has the traffic.
+    fn lead(&mut self, cx: &mut Context) {
+        // A pool may have no worker of this policy: a dead worker leaves its gauges standing, and
+        // the waiters of an old policy must get the new one's limit.
+        for pool in self.pools.sweep() {
+            pool.refresh(cx);
+            if pool.is_asleep() && pool.is_occupied() {
+                pool.step(cx, &self.membership, self.timers.ticker.lateness);
+            }
+            (self.switches.table).set_brownout_gauge(cx, &self.policy, &pool.view());
+        }
+        self.admin.lead(cx);
+        self.switches.lead(cx, &self.membership, &mut self.pools);
     }
 }

@@ -1,17 +1,14 @@
-//! A request's rate limits: the proxy's own, then the fleet's, then a leaky bucket's hold.
+//! A request's rate limits: the proxy's own, then the fleet's.
 
 use std::rc::Rc;
 
-use super::decision::NONE;
-use super::request_state::{RequestState, Stage};
-use super::{Decision, Worker};
-use crate::fleet::quota::Pass;
-use crate::gate::Waiter;
+use super::recorder::{NONE, Recorder};
+use super::state::RequestState;
+use crate::fleet::quota::{Pass, Quotas, Verdict};
 use crate::policy::Policy;
-use crate::rate::Throttle;
-use crate::reply::Refusal;
+use crate::rate::{Limiter, Throttle};
 use crate::request::Request;
-use crate::time::Micros;
+use crate::store::{Namespace, Secret};
 use crate::{CallReply, Context, RequestId};
 
 pub enum Charged {
@@ -20,11 +17,32 @@ pub enum Charged {
     Locally,
 }
 
-impl Worker {
-    pub(super) fn charge(
+pub struct RateLimits {
+    policy: Rc<Policy>,
+    limiter: Limiter,
+    quotas: Option<Quotas>,
+}
+
+impl RateLimits {
+    pub fn new(
+        cx: &mut Context,
+        namespace: &Namespace,
+        secret: Secret,
+        policy: Rc<Policy>,
+    ) -> Self {
+        let limiter = Limiter::new(namespace, secret, &policy);
+        limiter.announce(cx);
+        Self {
+            limiter,
+            quotas: Quotas::new(cx, namespace, secret, &policy),
+            policy,
+        }
+    }
+
+    pub fn charge(
         &mut self,
         cx: &mut Context,
-        id: RequestId,
+        recorder: &Recorder,
         state: &mut RequestState,
         request: &Request,
     ) -> Result<Charged, Throttle> {
@@ -32,66 +50,27 @@ impl Worker {
             return Ok(Charged::Fully);
         }
         state.receipt = self.limiter.charge(cx, &self.policy, request)?;
-        self.count_observed(cx, state, state.receipt.observed);
+        self.count_observed(cx, recorder, state, state.receipt.observed);
         let Some(quotas) = &mut self.quotas else {
             return Ok(Charged::Fully);
         };
-        let Some(verdict) = quotas.charge(cx, id, request) else {
+        let Some(verdict) = quotas.charge(cx, state.id, request) else {
             return Ok(Charged::Locally);
         };
-        self.accept(cx, state, verdict?);
+        self.accept(cx, recorder, state, verdict?);
         Ok(Charged::Fully)
     }
 
-    pub(super) fn throttle(
-        &mut self,
+    /// The fleet's quotas have let the request pass.
+    pub fn accept(
+        &self,
         cx: &mut Context,
-        state: Box<RequestState>,
-        throttle: Throttle,
-    ) -> Decision {
-        let policy = Rc::clone(&self.policy);
-        let rule = rule_name(&policy, throttle.rule);
-        self.refuse(cx, state, Refusal::Throttled(&throttle), rule)
-    }
-
-    /// Returns the stage of a request that may go on at `until`.
-    pub(super) fn hold(&mut self, cx: &mut Context, until: Micros, waiter: Waiter) -> Stage {
-        if until > cx.now {
-            self.holds.insert((until, waiter.request));
-            self.ticker.tick_by(cx, until);
-        } else {
-            self.post(cx, waiter.request);
-        }
-        Stage::Held { until, waiter }
-    }
-
-    pub(super) fn on_quota_reply(&mut self, cx: &mut Context, call: u64, reply: &CallReply) {
-        let Some(quotas) = &mut self.quotas else {
-            return;
-        };
-        for (id, verdict) in quotas.on_reply(cx, &mut self.limiter, call, reply) {
-            let Some(mut state) = self.requests.remove(&id) else {
-                continue;
-            };
-            match (verdict, &state.stage) {
-                (Ok(pass), &Stage::Asking(waiter)) => {
-                    self.accept(cx, &mut state, pass);
-                    let until = state.receipt.hold_until.unwrap_or(cx.now);
-                    state.stage = self.hold(cx, until, waiter);
-                }
-                (Err(throttle), _) => {
-                    state.stage = Stage::Throttled(throttle);
-                    self.post(cx, id);
-                }
-                (Ok(_), _) => {}
-            }
-            self.requests.insert(id, state);
-        }
-    }
-
-    fn accept(&self, cx: &mut Context, state: &mut RequestState, pass: Pass) {
+        recorder: &Recorder,
+        state: &mut RequestState,
+        pass: Pass,
+    ) {
         if state.receipt.observed.is_none() {
-            self.count_observed(cx, state, pass.observed);
+            self.count_observed(cx, recorder, state, pass.observed);
         }
         for standing in pass.standings() {
             state.receipt.tighten(standing);
@@ -99,16 +78,47 @@ impl Worker {
         state.fleet_pass = pass;
     }
 
-    fn count_observed(&self, cx: &mut Context, state: &mut RequestState, rule: Option<usize>) {
+    /// Gives the verdicts on the requests that waited for this reply.
+    pub fn on_reply(
+        &mut self,
+        cx: &mut Context,
+        call: u64,
+        reply: &CallReply,
+    ) -> Vec<(RequestId, Verdict)> {
+        let quotas = self.quotas.as_mut();
+        let verdicts = quotas.map(|it| it.on_reply(cx, &mut self.limiter, call, reply));
+        verdicts.unwrap_or_default()
+    }
+
+    /// The request no longer waits for the rate limit service.
+    pub fn stop_waiting(&mut self, cx: &Context, id: RequestId) {
+        if let Some(quotas) = &mut self.quotas {
+            quotas.leave(cx, id);
+        }
+    }
+
+    /// Undoes the charges of a request that never reached the service.
+    pub fn refund(&mut self, cx: &mut Context, state: &mut RequestState) {
+        self.limiter.refund(cx, std::mem::take(&mut state.receipt));
+        if let Some(quotas) = &mut self.quotas {
+            quotas.refund(cx, std::mem::take(&mut state.fleet_pass));
+        }
+    }
+
+    fn count_observed(
+        &self,
+        cx: &mut Context,
+        recorder: &Recorder,
+        state: &mut RequestState,
+        rule: Option<usize>,
+    ) {
         if let Some(rule) = rule {
-            self.observe(cx, state, "would_throttle", rule_name(&self.policy, rule));
+            recorder.spare(cx, state, "would_throttle", rule_name(&self.policy, rule));
         }
     }
 }
 
-fn rule_name(policy: &Policy, index: usize) -> &str {
-    policy
-        .rate_limits
-        .get(index)
-        .map_or(NONE, |rule| &rule.name)
+pub fn rule_name(policy: &Policy, index: usize) -> &str {
+    let rule = policy.rate_limits.get(index);
+    rule.map_or(NONE, |rule| &rule.name)
 }

@@ -107,6 +107,15 @@ pub struct Meter {
 }
 
 impl Meter {
+    /// Whether anything has happened since the last report.
+    pub fn has_news(&self) -> bool {
+        let report = &self.report;
+        report.arrived > 0
+            || report.forwarded > 0
+            || report.shed > 0
+            || !(report.starts.is_empty() && report.samples.is_empty() && report.leavers.is_empty())
+    }
+
     pub fn arrive(&mut self) {
         self.report.arrived = self.report.arrived.saturating_add(1);
     }

@@ -4,20 +4,20 @@
 //! the worker with the most deserving waiter and wakes that worker, so no slot stands empty until
 //! a tick.
 
-mod callers;
 mod lane;
 mod line;
 mod per_class;
 mod places;
+mod reason;
 mod record;
 mod round;
 #[cfg(test)]
 mod tests;
 mod transaction;
 
-pub use callers::CallerCounts;
 pub use per_class::PerClass;
 pub use places::Place;
+pub use reason::ShedReason;
 pub use record::{Limits, Snapshot};
 
 use std::collections::VecDeque;
@@ -28,7 +28,6 @@ use record::Record;
 use transaction::{Duty, Transaction};
 
 use crate::policy::Class;
-use crate::reply::ShedReason;
 use crate::store::{Contended, Member};
 use crate::time::{Micros, SECOND};
 use crate::{Context, Effect, RequestId, Topic};

@@ -182,6 +182,10 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub fn is_occupied(&self) -> bool {
+        self.in_flight > 0 || self.queue_depth > 0
+    }
+
     /// Whether a request more important than `class` waits.
     pub fn is_behind(&self, class: Class) -> bool {
         self.first_class.is_some_and(|first| first < class)

@@ -18,23 +18,14 @@ pub enum Token {
 
 #[derive(Default)]
 pub struct Calls {
-    /// A call made from a request's callback would die with that request, unanswered. So calls
-    /// wait here for one of the root's callbacks.
-    pub unsent: Vec<(CallId, Call)>,
     sent: HashMap<Token, CallId>,
 }
 
 impl Calls {
-    /// Returns the calls that failed at once, for which Envoy never calls back.
-    pub fn send(&mut self) -> Vec<CallId> {
-        let mut failed = Vec::new();
-        for (id, call) in self.unsent.drain(..) {
-            match dispatch(&call) {
-                Some(token) => drop(self.sent.insert(token, id)),
-                None => failed.push(id),
-            }
-        }
-        failed
+    /// False if the call failed at once, in which case Envoy never calls back.
+    pub fn send(&mut self, id: CallId, call: &Call) -> bool {
+        let sent = dispatch(call).map(|token| self.sent.insert(token, id));
+        sent.is_some()
     }
 
     pub fn claim(&mut self, token: Token) -> Option<CallId> {

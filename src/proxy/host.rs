@@ -1,18 +1,97 @@
 //! What the core needs of the world, as Envoy provides it.
 
+use std::time::Duration;
+
 use proxy_wasm::hostcalls;
 use proxy_wasm::types::MapType;
 
-use super::abi;
-use crate::admission::ResponseHead;
+use super::calls::Calls;
+use super::metrics::Metrics;
+use super::wakes::Wakes;
+use super::{abi, profile};
+use crate::driver::Host;
+use crate::fleet::etcd::Profile;
+use crate::policy::{CertificateField, LabelStyle};
+use crate::pool::ResponseHead;
 use crate::reply::{Edit, HeaderEdit};
-use crate::request::Attributes;
-use crate::store::{Store, Version};
+use crate::request::{Attribute, Attributes};
+use crate::store::{Namespace, Store, Version};
+use crate::telemetry::Series;
 use crate::time::Micros;
+use crate::{Call, CallId, Topic};
 
-pub struct Host;
+pub struct Envoy {
+    /// The filter's.
+    name: String,
+    pub calls: Calls,
+    metrics: Metrics,
+    wakes: Wakes,
+}
 
-impl Store for Host {
+impl Envoy {
+    pub fn new(name: String, namespace: Namespace, labels: LabelStyle) -> Self {
+        Self {
+            calls: Calls::default(),
+            metrics: Metrics::new(name.clone(), labels),
+            wakes: Wakes::new(namespace),
+            name,
+        }
+    }
+}
+
+impl Host for Envoy {
+    fn now(&self) -> Micros {
+        monotonic_time()
+    }
+
+    fn wall(&self) -> Micros {
+        time(wasi::CLOCKID_REALTIME)
+    }
+
+    fn store(&self) -> &dyn Store {
+        &SharedData
+    }
+
+    fn profile(&self) -> Profile {
+        profile::read()
+    }
+
+    fn remove_request_header(&mut self, name: &str) {
+        let _ = hostcalls::remove_map_value(MapType::HttpRequestHeaders, name);
+    }
+
+    fn listen(&mut self, mailbox: u32) {
+        self.wakes.listen(mailbox);
+    }
+
+    fn wake(&mut self, mailbox: u32, topic: Topic) {
+        self.wakes.send(mailbox, topic);
+    }
+
+    fn set_tick(&mut self, period: Micros) {
+        set_tick(period);
+    }
+
+    fn call(&mut self, id: CallId, call: &Call) -> bool {
+        self.calls.send(id, call)
+    }
+
+    fn publish(&mut self, series: &mut Series) {
+        self.metrics.publish(series);
+    }
+
+    fn log(&mut self, level: log::Level, line: &str) {
+        log::log!(level, "spillway {}: {line}", self.name);
+    }
+}
+
+pub fn set_tick(period: Micros) {
+    let _ = hostcalls::set_tick_period(Duration::from_micros(period));
+}
+
+pub struct SharedData;
+
+impl Store for SharedData {
     fn read(&self, key: &str) -> Option<(Vec<u8>, Version)> {
         let (value, version) = hostcalls::get_shared_data(key).ok()?;
         Some((value.unwrap_or_default(), version?))
@@ -24,9 +103,25 @@ impl Store for Host {
     }
 }
 
-impl Attributes for Host {
-    fn get(&self, path: &[&str]) -> Option<Vec<u8>> {
-        abi::property(path)
+/// Those of the current stream.
+pub struct Properties;
+
+impl Attributes for Properties {
+    fn get(&self, attribute: Attribute) -> Option<Vec<u8>> {
+        abi::property(match attribute {
+            Attribute::SourceAddress => &["source", "address"],
+            Attribute::Cluster => &["xds", "cluster_name"],
+            Attribute::Route => &["xds", "route_name"],
+            Attribute::Direction => &["xds", "listener_direction"],
+            Attribute::Certificate(field) => match field {
+                CertificateField::UriSan => &["connection", "uri_san_peer_certificate"],
+                CertificateField::DnsSan => &["connection", "dns_san_peer_certificate"],
+                CertificateField::Subject => &["connection", "subject_peer_certificate"],
+            },
+            Attribute::Metadata => &["metadata"],
+            Attribute::UpstreamAddress => &["upstream", "address"],
+            Attribute::ResponseFlags => &["response", "flags"],
+        })
     }
 }
 
@@ -50,10 +145,6 @@ pub fn edit_headers(map: MapType, edits: &[HeaderEdit]) {
 
 pub fn monotonic_time() -> Micros {
     time(wasi::CLOCKID_MONOTONIC)
-}
-
-pub fn wall_time() -> Micros {
-    time(wasi::CLOCKID_REALTIME)
 }
 
 fn time(clock: wasi::Clockid) -> Micros {

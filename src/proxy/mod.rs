@@ -1,9 +1,9 @@
 //! The only code that touches the host. It turns Envoy's callbacks into calls on a
-//! [`Worker`](crate::admission::Worker), and carries out what the worker decides.
+//! [`Driver`](crate::driver::Driver), and carries out what that decides.
 
 mod abi;
 mod calls;
-mod driver;
+mod filter;
 mod host;
 mod metrics;
 mod profile;

@@ -5,7 +5,7 @@
 //! 500 even under `FAIL_OPEN`. So with no good policy to keep, a bad one is accepted and does
 //! nothing.
 
-use super::host::{self, Host};
+use super::host::{self, SharedData};
 use super::metrics::Metrics;
 use crate::policy::LabelStyle;
 use crate::store::{self, Namespace, Store, is_alive};
@@ -35,7 +35,7 @@ impl SafetyNet {
     }
 
     pub fn is_needed(&self) -> bool {
-        let beat = Host
+        let beat = SharedData
             .read(&self.key)
             .and_then(|(bytes, _)| bytes.try_into().ok());
         !beat.is_some_and(|beat| is_alive(Micros::from_le_bytes(beat), host::monotonic_time()))
@@ -49,7 +49,9 @@ impl SafetyNet {
         self.next_beat = now + BEAT_INTERVAL;
         if state == PolicyState::Good {
             // A lost race means that another worker has just written the same.
-            let _ = store::update(&Host, &self.key, |_| (Some(now.to_le_bytes().into()), ()));
+            let _ = store::update(&SharedData, &self.key, |_| {
+                (Some(now.to_le_bytes().into()), ())
+            });
         }
         self.stats.gauge(
             "spillway_unprotected",

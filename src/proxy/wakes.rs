@@ -10,7 +10,6 @@ pub struct Wakes {
     namespace: Namespace,
     /// A queue keeps its id when its mailbox changes hands.
     queues: HashMap<u32, u32>,
-    my_mailbox: u32,
 }
 
 impl Wakes {
@@ -18,13 +17,11 @@ impl Wakes {
         Self {
             namespace,
             queues: HashMap::new(),
-            my_mailbox: 0,
         }
     }
 
     /// A queue wakes only the root that registered it last.
     pub fn listen(&mut self, mailbox: u32) {
-        self.my_mailbox = mailbox;
         if let Ok(queue) = hostcalls::register_shared_queue(&self.name(mailbox)) {
             self.queues.insert(mailbox, queue);
         }
@@ -35,10 +32,6 @@ impl Wakes {
         if let Some((queue, message)) = self.queue(mailbox).zip(serde_json::to_vec(&topic).ok()) {
             let _ = hostcalls::enqueue_shared_queue(queue, Some(&message));
         }
-    }
-
-    pub fn send_to_self(&mut self) {
-        self.send(self.my_mailbox, Topic::Outbox);
     }
 
     /// Envoy calls back once for each message.

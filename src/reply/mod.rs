@@ -9,7 +9,9 @@ mod retry;
 mod tests;
 
 pub use edits::{Edit, HeaderEdit, request_edits, response_edits};
-pub use refusal::{Client, Refusal, Reply, ShedReason, refuse};
+pub use refusal::{Client, Refusal, Reply, refuse};
+
+pub use crate::gate::ShedReason;
 
 pub const BROWNOUT: &str = "x-brownout";
 pub const FEATURE_DISABLED: &str = "x-feature-disabled";

@@ -3,43 +3,11 @@
 use super::problem::Problem;
 use super::retry::Wait;
 use super::{CACHE_CONTROL, FEATURE_DISABLED, NO_STORE, RETRY_AFTER, quota_headers};
+use crate::gate::ShedReason;
 use crate::policy::{Class, Policy, ReplyShape, Responses};
 use crate::rate::Throttle;
 use crate::request::Request;
 use crate::time::Micros;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ShedReason {
-    /// Every slot is taken and there is no queue.
-    Limit,
-    QueueFull,
-    QueueTimeout,
-    /// A more deserving arrival took its place in the queue.
-    Evicted,
-    /// Its `grpc-timeout` passed while it waited.
-    Deadline,
-    QueueBytes,
-    CallerLimit,
-    Rule,
-    Operator,
-}
-
-impl ShedReason {
-    /// The value of `X-Shed`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Limit => "limit",
-            Self::QueueFull => "queue_full",
-            Self::QueueTimeout => "queue_timeout",
-            Self::Evicted => "evicted",
-            Self::Deadline => "deadline",
-            Self::QueueBytes => "queue_bytes",
-            Self::CallerLimit => "caller_limit",
-            Self::Rule => "rule",
-            Self::Operator => "operator",
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Refusal<'a> {

@@ -5,40 +5,58 @@ use serde_json::Value;
 use super::CertificateField;
 use crate::protobuf::encode;
 
-/// Envoy's properties, in the bytes that proxy-wasm gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attribute {
+    /// The client's address and port, as text.
+    SourceAddress,
+    /// The name of the cluster that the route leads to.
+    Cluster,
+    /// The name of the route.
+    Route,
+    /// The listener's `traffic_direction`, as a little-endian number.
+    Direction,
+    /// A field of the client's certificate.
+    Certificate(CertificateField),
+    /// Dynamic metadata, as a serialized `envoy.config.core.v3.Metadata`.
+    Metadata,
+    /// The address and port of the upstream host, as text, once one has been picked.
+    UpstreamAddress,
+    /// Envoy's response flags, as a little-endian number. Any flag means that the exchange broke off.
+    ResponseFlags,
+}
+
+/// Each read is a call to the host.
 pub trait Attributes {
-    fn get(&self, path: &[&str]) -> Option<Vec<u8>>;
+    fn get(&self, attribute: Attribute) -> Option<Vec<u8>>;
 }
 
 /// The attributes of a request that is only described, as in the CLI and the simulator.
 #[derive(Clone, Debug, Default)]
-pub struct FixedAttributes(Vec<(String, Vec<u8>)>);
+pub struct FixedAttributes(Vec<(Attribute, Vec<u8>)>);
 
 impl FixedAttributes {
-    /// `name` is dotted: `source.address`, `xds.cluster_name`.
-    pub fn with(mut self, name: &str, value: impl Into<Vec<u8>>) -> Self {
-        self.0.push((name.to_owned(), value.into()));
+    pub fn with(mut self, attribute: Attribute, value: impl Into<Vec<u8>>) -> Self {
+        self.0.push((attribute, value.into()));
         self
     }
 
     /// Puts a name in the field of the client's certificate that its form belongs in.
     pub fn with_certificate_name(self, name: &str) -> Self {
         self.with(
-            &format!("connection.{}", CertificateField::holding(name).attribute()),
+            Attribute::Certificate(CertificateField::holding(name)),
             name,
         )
     }
 
     /// Dynamic metadata: a map of maps, by filter namespace.
     pub fn with_metadata(self, namespaces: &Value) -> Self {
-        self.with("metadata", encode::map(namespaces, encode::fields))
+        self.with(Attribute::Metadata, encode::map(namespaces, encode::fields))
     }
 }
 
 impl Attributes for FixedAttributes {
-    fn get(&self, path: &[&str]) -> Option<Vec<u8>> {
-        let mut newest_first = self.0.iter().rev();
-        let (_, value) = newest_first.find(|(name, _)| name.split('.').eq(path.iter().copied()))?;
+    fn get(&self, attribute: Attribute) -> Option<Vec<u8>> {
+        let (_, value) = self.0.iter().rfind(|(other, _)| *other == attribute)?;
         Some(value.clone())
     }
 }

@@ -71,15 +71,6 @@ impl CertificateField {
             Self::DnsSan
         }
     }
-
-    /// Its name among Envoy's `connection` attributes.
-    pub fn attribute(self) -> &'static str {
-        match self {
-            Self::UriSan => "uri_san_peer_certificate",
-            Self::DnsSan => "dns_san_peer_certificate",
-            Self::Subject => "subject_peer_certificate",
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

@@ -16,7 +16,7 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
-pub use attributes::{Attributes, FixedAttributes};
+pub use attributes::{Attribute, Attributes, FixedAttributes};
 pub use caller::Caller;
 pub use identity::{CallerRule, CallerSource, CertificateField, Class, Identity, TrustedHops};
 pub use matching::{Condition, Field, Match, PathTest, Stance};
@@ -108,13 +108,13 @@ impl<'a> Request<'a> {
 
     /// The cluster that the route leads to.
     pub fn upstream(&self) -> Option<&str> {
-        let read = || String::from_utf8(self.attribute(&["xds", "cluster_name"])?).ok();
+        let read = || String::from_utf8(self.attribute(Attribute::Cluster)?).ok();
         self.upstream.get_or_init(read).as_deref()
     }
 
     /// `None` if the listener has no `traffic_direction`.
     pub fn is_outbound(&self) -> Option<bool> {
-        match self.attribute(&["xds", "listener_direction"])?.first()? {
+        match self.attribute(Attribute::Direction)?.first()? {
             1 => Some(false),
             2 => Some(true),
             _ => None,
@@ -137,7 +137,7 @@ impl<'a> Request<'a> {
     /// The client's address, if it is one that the client cannot have chosen.
     pub fn address(&self) -> Option<IpAddr> {
         let find = || {
-            let reported = self.attribute(&["source", "address"]).unwrap_or_default();
+            let reported = self.attribute(Attribute::SourceAddress).unwrap_or_default();
             let forwarded = self.header_values("x-forwarded-for");
             Peer::find(&reported, forwarded, self.identity.trusted_hops)
         };
@@ -154,7 +154,7 @@ impl<'a> Request<'a> {
 
     fn route(&self) -> Option<&[u8]> {
         self.route
-            .get_or_init(|| self.attribute(&["xds", "route_name"]))
+            .get_or_init(|| self.attribute(Attribute::Route))
             .as_deref()
     }
 
@@ -164,18 +164,22 @@ impl<'a> Request<'a> {
             CertificateField::DnsSan => &self.dns_san,
             CertificateField::Subject => &self.subject,
         };
-        cell.get_or_init(|| self.attribute(&["connection", field.attribute()]))
+        cell.get_or_init(|| self.attribute(Attribute::Certificate(field)))
             .as_deref()
     }
 
     fn metadata(&self) -> Metadata<'_> {
-        let serialized = self.metadata.get_or_init(|| self.attribute(&["metadata"]));
+        let serialized = self
+            .metadata
+            .get_or_init(|| self.attribute(Attribute::Metadata));
         Metadata::new(serialized.as_deref().unwrap_or_default())
     }
 
     /// Envoy gives some absent attributes as empty ones.
-    fn attribute(&self, path: &[&str]) -> Option<Vec<u8>> {
-        self.attributes.get(path).filter(|value| !value.is_empty())
+    fn attribute(&self, attribute: Attribute) -> Option<Vec<u8>> {
+        self.attributes
+            .get(attribute)
+            .filter(|value| !value.is_empty())
     }
 }
 

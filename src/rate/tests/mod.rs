@@ -8,7 +8,7 @@ use super::{Limiter, Receipt, Throttle};
 use crate::Context;
 use crate::policy::Policy;
 use crate::policy::testing::policy;
-use crate::request::{FixedAttributes, Request};
+use crate::request::{Attribute, FixedAttributes, Request};
 use crate::store::{Namespace, Secret};
 use crate::telemetry::Pending;
 use crate::testing::World;
@@ -71,7 +71,7 @@ impl Guard {
 pub fn with_request<T>(policy: &Policy, headers: Headers, act: impl FnOnce(&Request) -> T) -> T {
     let peer = headers.iter().find(|(name, _)| *name == "peer");
     let peer = peer.map_or("10.0.0.1:5000", |(_, address)| address);
-    let attributes = FixedAttributes::default().with("source.address", peer);
+    let attributes = FixedAttributes::default().with(Attribute::SourceAddress, peer);
     let headers: Vec<_> = headers
         .iter()
         .map(|(name, value)| (name.as_bytes(), value.as_bytes()))

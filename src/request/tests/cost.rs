@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Sample, get};
 use crate::policy::testing::policy;
 use crate::policy::{Per, Policy};
-use crate::request::{Attributes, Request};
+use crate::request::{Attribute, Attributes, Request};
 use crate::store::Secret;
 
 /// Everything that admission asks of a request.
@@ -25,16 +25,16 @@ pub(super) fn judge(policy: &Policy, request: &Request) -> usize {
     matched
 }
 
-struct Recording<'a>(&'a Sample, RefCell<Vec<String>>);
+struct Recording<'a>(&'a Sample, RefCell<Vec<Attribute>>);
 
 impl Attributes for Recording<'_> {
-    fn get(&self, path: &[&str]) -> Option<Vec<u8>> {
-        self.1.borrow_mut().push(path.join("."));
-        self.0.attributes.get(path)
+    fn get(&self, attribute: Attribute) -> Option<Vec<u8>> {
+        self.1.borrow_mut().push(attribute);
+        self.0.attributes.get(attribute)
     }
 }
 
-fn attributes_read(yaml: &str, sample: Sample) -> Vec<String> {
+fn attributes_read(yaml: &str, sample: Sample) -> Vec<Attribute> {
     let (policy, recording) = (policy(yaml), Recording(&sample, RefCell::default()));
     judge(
         &policy,
@@ -49,7 +49,10 @@ fn an_attribute_is_read_only_if_needed_and_only_once() {
         "{caller: {header: x-key}, rate_limits: [{name: a, limit: 1}, {name: b, limit: 1}]}";
     assert!(attributes_read("{}", get("/")).is_empty());
     assert!(attributes_read(by_key, get("/").header("x-key", "a")).is_empty());
-    assert_eq!(attributes_read(by_key, get("/")), ["source.address"]);
+    assert_eq!(
+        attributes_read(by_key, get("/")),
+        [Attribute::SourceAddress]
+    );
     assert!(attributes_read("exempt: {source: 10.0.0.0/8, header: {x-a: b}}", get("/")).is_empty());
     let by_claims = "{caller: {jwt_claim: sub}, rate_limits: {name: a, limit: 1, match: {jwt_claim: {plan: pro}}}}";
     assert_eq!(
@@ -57,7 +60,7 @@ fn an_attribute_is_read_only_if_needed_and_only_once() {
             by_claims,
             get("/").claims(json!({"sub": "a", "plan": "pro"}))
         ),
-        ["metadata"]
+        [Attribute::Metadata]
     );
 }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::cost::judge;
 use super::{Sample, get};
 use crate::policy::testing::{policy, seeded};
-use crate::request::{Attributes, path};
+use crate::request::{Attribute, Attributes, path};
 
 const READS_EVERYTHING: &str = "
 caller: [{jwt_claim: sub}, {mtls: subject}, {header: x-key, reveal: true}]
@@ -80,11 +80,11 @@ proptest! {
     #[test]
     fn damaged_metadata_is_read(damage in vec(any::<(Index, u8)>(), 1..4)) {
         let whole = get("/").claims(json!({"sub": ["a", 1.5, true], "iss": {"b": null}}));
-        let mut bytes = whole.attributes.get(&["metadata"]).unwrap();
+        let mut bytes = whole.attributes.get(Attribute::Metadata).unwrap();
         for (place, byte) in damage {
             *place.get_mut(&mut bytes) = byte;
         }
-        read_everything(get("/").attribute("metadata", bytes));
+        read_everything(get("/").attribute(Attribute::Metadata, bytes));
     }
 
     #[test]

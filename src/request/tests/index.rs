@@ -6,7 +6,7 @@ use super::{Sample, call, get};
 use crate::policy::Policy;
 use crate::policy::testing::seeded;
 use crate::request::index::Index;
-use crate::request::{Match, Rules};
+use crate::request::{Attribute, Match, Rules};
 
 /// Through `exempt` a match grants, and through `pools` it restricts.
 fn load(section: &str, matches: &[Value]) -> Policy {
@@ -32,8 +32,8 @@ fn one_of_a_thousand_usual_rules_is_found_without_testing_the_others() {
     let sample = get("/api/r700")
         .header(":authority", "r700")
         .header("x-tenant", "r700")
-        .attribute("xds.cluster_name", "r700")
-        .attribute("xds.route_name", "r700")
+        .attribute(Attribute::Cluster, "r700")
+        .attribute(Attribute::Route, "r700")
         .claims(json!({"org": "r700"}));
     let kinds = [
         r#"{"path": "/api/rN"}"#,

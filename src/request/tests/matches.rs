@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::{Sample, call, get};
+use crate::request::Attribute;
 
 #[track_caller]
 fn tells_apart(condition: &str, matching: Sample, other: Sample) {
@@ -63,7 +64,7 @@ fn a_header_matches_by_any_of_its_values() {
 
 #[test]
 fn routes_and_upstreams_match_by_name() {
-    let upstream = |name| get("/").attribute("xds.cluster_name", name);
+    let upstream = |name| get("/").attribute(Attribute::Cluster, name);
     let in_istio = upstream("outbound|80||orders.shop.svc");
     tells_apart(
         "{upstream: '*|orders.shop.svc'}",
@@ -72,7 +73,7 @@ fn routes_and_upstreams_match_by_name() {
     );
     tells_apart(
         "{route: api}",
-        get("/").attribute("xds.route_name", "api"),
+        get("/").attribute(Attribute::Route, "api"),
         upstream("api"),
     );
 }

@@ -10,7 +10,7 @@ mod paths;
 
 use serde_json::{Value, json};
 
-use super::{FixedAttributes, Header, JWT_NAMESPACE, Request};
+use super::{Attribute, FixedAttributes, Header, JWT_NAMESPACE, Request};
 use crate::policy::Policy;
 use crate::policy::testing::policy;
 
@@ -41,7 +41,7 @@ impl Sample {
         self
     }
 
-    fn attribute(self, name: &str, value: impl AsRef<[u8]>) -> Self {
+    fn attribute(self, name: Attribute, value: impl AsRef<[u8]>) -> Self {
         Self {
             attributes: self.attributes.with(name, value.as_ref()),
             ..self
@@ -49,7 +49,7 @@ impl Sample {
     }
 
     fn source(self, reported: &str) -> Self {
-        self.attribute("source.address", reported)
+        self.attribute(Attribute::SourceAddress, reported)
     }
 
     fn certificate(self, name: &str) -> Self {

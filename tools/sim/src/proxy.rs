@@ -5,34 +5,34 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use fastrand::Rng;
-use spillway::admission::{Action, IDLE_TICK, ResponseHead, Worker};
+use spillway::admission::{Action, Event, IDLE_TICK};
+use spillway::driver::{Driver, Host};
+use spillway::fleet::etcd::Profile;
 use spillway::policy::Policy;
-use spillway::request::Request;
+use spillway::pool::ResponseHead;
+use spillway::request::{Attribute, Attributes};
 use spillway::store::{MemoryStore, Namespace, Store, Version};
-use spillway::telemetry::{Pending, Stats};
+use spillway::telemetry::{Pending, Series};
 use spillway::time::{Micros, SECOND};
-use spillway::{CallId, CallReply, Context, Effect, RequestId, Topic};
+use spillway::{Call, CallId, RequestId, Topic};
 
 use crate::world::Head;
 
 /// The monotonic clock at the start of a run. A real one never starts at 0.
 const BOOT: Micros = 1_000 * SECOND;
-/// How many paused requests the real filter handles in one wake.
-const WAKE_BATCH: usize = 32;
 
 /// A callback.
 pub enum Input {
     Request(RequestId, Head),
     /// The body of a forwarded request has ended.
     RequestEnd(RequestId),
-    /// With the status, and the replica that the request went to.
-    Response(RequestId, u16, usize),
-    /// With the replica, if the request was forwarded.
-    Done(RequestId, Option<usize>),
+    /// With the status.
+    Response(RequestId, u16),
+    /// With whether the client got a whole response.
+    Done(RequestId, bool),
     /// Of the timer with this number, which may have been replaced since.
     Tick(u64),
     Wake(Topic),
-    CallReply(CallId, CallReply),
 }
 
 /// What a thread asks of the world.
@@ -46,10 +46,6 @@ pub enum Output {
         thread: usize,
         timer: u64,
         after: Micros,
-    },
-    Call {
-        thread: usize,
-        id: CallId,
     },
 }
 
@@ -76,15 +72,9 @@ struct Thread {
     inbox: RefCell<VecDeque<Input>>,
     stalled_until: Micros,
     /// Borrowed for as long as a callback runs.
-    vm: RefCell<Vm>,
-}
-
-struct Vm {
-    worker: Option<Worker>,
-    rng: Rng,
-    stats: Stats,
-    timer: u64,
-    period: Micros,
+    driver: RefCell<Option<Driver>>,
+    /// The number of its timer, and the period.
+    timer: Cell<(u64, Micros)>,
 }
 
 impl Proxy {
@@ -98,13 +88,8 @@ impl Proxy {
         let thread = |_| Thread {
             inbox: RefCell::default(),
             stalled_until: 0,
-            vm: RefCell::new(Vm {
-                worker: None,
-                rng: rng.fork(),
-                stats: Stats::default(),
-                timer: 0,
-                period: IDLE_TICK,
-            }),
+            driver: RefCell::default(),
+            timer: Cell::new((0, IDLE_TICK)),
         };
         Self {
             policy,
@@ -133,7 +118,7 @@ impl Proxy {
 
     /// The new VM knows none of the old one's requests.
     pub fn trap(&mut self, thread: usize) {
-        self.threads[thread].vm.get_mut().worker = None;
+        *self.threads[thread].driver.get_mut() = None;
     }
 
     pub fn stall(&mut self, thread: usize, until: Micros) {
@@ -150,36 +135,13 @@ impl Proxy {
         matching.map(|(_, value)| value).sum()
     }
 
-    /// Runs one turn of a thread's worker, and carries out its effects.
-    fn with_worker<T>(&self, thread: usize, act: impl FnOnce(&mut Worker, &mut Context) -> T) -> T {
-        let vm = &mut *self.threads[thread].vm.borrow_mut();
-        let mut effects = Vec::new();
-        let mut cx = Context {
-            now: BOOT + self.now,
-            wall: self.epoch + self.now,
-            store: self,
-            rng: &mut vm.rng,
-            stats: &mut vm.stats,
-            effects: &mut effects,
-        };
-        let worker = vm.worker.get_or_insert_with(|| {
-            let namespace = Namespace::new("simulated");
-            Worker::join(&mut cx, Rc::clone(&self.policy), namespace, BOOT)
-                .expect("too few threads race for one to lose every time")
-        });
-        let result = act(worker, &mut cx);
-        for effect in effects {
-            self.carry_out(thread, vm, effect);
-        }
-        result
-    }
-
     fn run_one(&self) -> bool {
         let count = self.threads.len();
         let first = self.rng.borrow_mut().usize(..count);
         let next = (first..count).chain(0..first).find_map(|index| {
             let thread = &self.threads[index];
-            let is_free = thread.stalled_until <= self.now && thread.vm.try_borrow_mut().is_ok();
+            let is_free =
+                thread.stalled_until <= self.now && thread.driver.try_borrow_mut().is_ok();
             let input = is_free.then(|| thread.inbox.borrow_mut().pop_front())??;
             Some((index, input))
         });
@@ -188,88 +150,115 @@ impl Proxy {
     }
 
     fn call_back(&self, thread: usize, input: Input) {
+        let host = &mut ThreadHost {
+            proxy: self,
+            thread,
+        };
+        let mut driver = self.threads[thread].driver.borrow_mut();
+        let driver = driver.get_or_insert_with(|| {
+            let (policy, seed) = (Rc::clone(&self.policy), self.rng.borrow_mut().u64(..));
+            Driver::new(host, policy, Namespace::new("simulated"), seed)
+        });
         match input {
             Input::Request(id, head) => {
                 let headers = head.headers();
                 let headers: Vec<_> = headers.map(|(k, v)| (k.as_bytes(), v.as_bytes())).collect();
-                let request = Request::new(&headers, head.attributes(), &self.policy.identity)
-                    .with_body(head.has_body);
                 let decision =
-                    self.with_worker(thread, |worker, cx| worker.on_request(cx, id, &request));
-                self.emit(Output::Decided(id, decision.action));
+                    driver.on_request(host, id, &headers, head.attributes(), head.has_body);
+                let action = decision.map_or(Action::Pass(Vec::new()), |it| it.action);
+                self.emit(Output::Decided(id, action));
             }
-            Input::RequestEnd(id) => {
-                self.with_worker(thread, |worker, cx| worker.on_request_end(cx, id))
+            Input::RequestEnd(id) => drop(driver.on_event(host, id, Event::BodyEnded)),
+            Input::Response(id, status) => {
+                driver.on_event(host, id, Event::ResponseHeaders(&Status(status)));
             }
-            Input::Response(id, status, _replica) => {
-                self.with_worker(thread, |worker, cx| {
-                    worker.on_response(cx, id, &Status(status))
-                });
+            Input::Done(id, is_whole) => {
+                driver.on_event(host, id, Event::Done(&Exchange { is_whole }));
             }
-            Input::Done(id, _replica) => {
-                self.with_worker(thread, |worker, cx| worker.on_done(cx, id))
+            Input::Tick(number) => {
+                let timer = &self.threads[thread].timer;
+                if timer.get().0 == number {
+                    driver.on_tick(host);
+                    host.set_tick(timer.get().1);
+                }
             }
-            Input::Tick(timer) => self.tick(thread, timer),
             Input::Wake(topic) => {
-                let decided =
-                    self.with_worker(thread, |worker, cx| worker.on_wake(cx, topic, WAKE_BATCH));
-                for (id, decision) in decided {
+                for (id, decision) in driver.on_wake(host, topic) {
                     self.emit(Output::Decided(id, decision.action));
                 }
             }
-            Input::CallReply(id, reply) => {
-                self.with_worker(thread, |worker, cx| worker.on_call_reply(cx, id, reply));
-            }
-        }
-    }
-
-    fn tick(&self, thread: usize, timer: u64) {
-        let vm = &self.threads[thread].vm;
-        if vm.borrow().timer != timer {
-            return;
-        }
-        self.with_worker(thread, Worker::on_tick);
-        let mut vm = vm.borrow_mut();
-        let after = vm.period;
-        self.set_timer(thread, &mut vm, after);
-        let mut stats = self.stats.borrow_mut();
-        vm.stats.flush(|series| {
-            let key = || (series.name, series.labels.clone());
-            match series.pending {
-                Pending::Counter(sum) => *stats.entry(key()).or_default() += sum,
-                Pending::Gauge(Some(value)) => drop(stats.insert(key(), value)),
-                _ => {}
-            }
-        });
-    }
-
-    fn set_timer(&self, thread: usize, vm: &mut Vm, after: Micros) {
-        vm.timer += 1;
-        vm.period = after;
-        let timer = vm.timer;
-        self.emit(Output::Timer {
-            thread,
-            timer,
-            after,
-        });
-    }
-
-    fn carry_out(&self, thread: usize, vm: &mut Vm, effect: Effect) {
-        match effect {
-            Effect::Listen { mailbox } => drop(self.mailboxes.borrow_mut().insert(mailbox, thread)),
-            Effect::Wake { mailbox, topic } => {
-                if let Some(&thread) = self.mailboxes.borrow().get(&mailbox) {
-                    self.emit(Output::Wake { thread, topic });
-                }
-            }
-            Effect::TickIn(period) => self.set_timer(thread, vm, period),
-            Effect::Call(id, _) => self.emit(Output::Call { thread, id }),
-            Effect::Log(_, line) => self.log.borrow_mut().push((self.now, line)),
         }
     }
 
     fn emit(&self, output: Output) {
         self.outputs.borrow_mut().push_back(output);
+    }
+}
+
+struct ThreadHost<'a> {
+    proxy: &'a Proxy,
+    thread: usize,
+}
+
+impl Host for ThreadHost<'_> {
+    fn now(&self) -> Micros {
+        BOOT + self.proxy.now
+    }
+
+    fn wall(&self) -> Micros {
+        self.proxy.epoch + self.proxy.now
+    }
+
+    fn store(&self) -> &dyn Store {
+        self.proxy
+    }
+
+    fn profile(&self) -> Profile {
+        Profile::new("simulated", |_| None)
+    }
+
+    /// A simulated service is told only of the marks that the filter sets.
+    fn remove_request_header(&mut self, _name: &str) {}
+
+    fn listen(&mut self, mailbox: u32) {
+        let mailboxes = &self.proxy.mailboxes;
+        mailboxes.borrow_mut().insert(mailbox, self.thread);
+    }
+
+    fn wake(&mut self, mailbox: u32, topic: Topic) {
+        if let Some(&thread) = self.proxy.mailboxes.borrow().get(&mailbox) {
+            self.proxy.emit(Output::Wake { thread, topic });
+        }
+    }
+
+    fn set_tick(&mut self, period: Micros) {
+        let timer = &self.proxy.threads[self.thread].timer;
+        timer.set((timer.get().0 + 1, period));
+        self.proxy.emit(Output::Timer {
+            thread: self.thread,
+            timer: timer.get().0,
+            after: period,
+        });
+    }
+
+    /// No service that the filter calls is simulated.
+    fn call(&mut self, _id: CallId, _call: &Call) -> bool {
+        false
+    }
+
+    fn publish(&mut self, series: &mut Series) {
+        let mut stats = self.proxy.stats.borrow_mut();
+        let key = || (series.name, series.labels.clone());
+        match series.pending {
+            Pending::Counter(sum) => *stats.entry(key()).or_default() += sum,
+            Pending::Gauge(Some(value)) => drop(stats.insert(key(), value)),
+            _ => {}
+        }
+    }
+
+    fn log(&mut self, _level: spillway::LogLevel, line: &str) {
+        let entry = (self.proxy.now, line.to_owned());
+        self.proxy.log.borrow_mut().push(entry);
     }
 }
 
@@ -296,5 +285,16 @@ struct Status(u16);
 impl ResponseHead for Status {
     fn header(&self, name: &str) -> Option<Vec<u8>> {
         (name == ":status").then(|| self.0.to_string().into_bytes())
+    }
+}
+
+struct Exchange {
+    is_whole: bool,
+}
+
+impl Attributes for Exchange {
+    fn get(&self, attribute: Attribute) -> Option<Vec<u8>> {
+        let flags = u64::from(!self.is_whole);
+        (attribute == Attribute::ResponseFlags).then(|| flags.to_le_bytes().to_vec())
     }
 }

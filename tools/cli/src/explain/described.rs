@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, ensure};
 use serde_json::{Map, Value, json};
-use spillway::request::{FixedAttributes, JWT_NAMESPACE};
+use spillway::request::{Attribute, FixedAttributes, JWT_NAMESPACE};
 
 #[derive(clap::Args)]
 pub struct Described {
@@ -71,11 +71,11 @@ impl Described {
     pub fn attributes(&self) -> anyhow::Result<FixedAttributes> {
         let mut attributes = FixedAttributes::default()
             .with(
-                "source.address",
+                Attribute::SourceAddress,
                 SocketAddr::new(self.peer, 50_000).to_string(),
             )
-            .with("xds.cluster_name", self.upstream.as_str())
-            .with("xds.route_name", self.route.clone().unwrap_or_default())
+            .with(Attribute::Cluster, self.upstream.as_str())
+            .with(Attribute::Route, self.route.clone().unwrap_or_default())
             .with_metadata(&self.filter_metadata()?);
         for name in &self.mtls {
             attributes = attributes.with_certificate_name(name);

@@ -6,9 +6,9 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 use hashbrown::HashMap;
+use spillway::RequestId;
 use spillway::policy::Policy;
 use spillway::time::{Micros, SECOND};
-use spillway::{CallReply, RequestId};
 
 use crate::agenda::Agenda;
 use crate::outcome::{Outcome, Point, Record};
@@ -265,8 +265,6 @@ impl<'a> Simulation<'a> {
                 timer,
                 after,
             } => (after, thread, Input::Tick(timer)),
-            // No service that the filter calls is simulated.
-            Output::Call { thread, id } => (0, thread, Input::CallReply(id, CallReply::Failed)),
         };
         self.after(
             delay,

@@ -52,7 +52,7 @@ impl Simulation<'_> {
                     self.end_request(id);
                 }
             }
-            Command::GiveUp(id) => self.close(id),
+            Command::GiveUp(id) => self.close(id, false),
             Command::Respond { id, status, ends } => {
                 if let Some(&Transit { call, .. }) = self.transits.get(&id) {
                     let delay = ROUND_TRIP + self.take_cpu(&call);
@@ -155,7 +155,7 @@ impl Simulation<'_> {
             transit.retries += 1;
             transit.is_in_proxy = false;
             let call = transit.call;
-            self.report_done(&call, None);
+            self.report_done(&call, true);
             return self.after(MESH_BACK_OFF, Event::Enter(id));
         }
         self.world.answered(id, Answer::new(reply.status, header));
@@ -168,11 +168,7 @@ impl Simulation<'_> {
         };
         transit.is_answered = true;
         let call = transit.call;
-        self.post(
-            call.proxy,
-            call.thread,
-            Input::Response(id, status, call.replica),
-        );
+        self.post(call.proxy, call.thread, Input::Response(id, status));
         self.world.answered(id, Answer::new(status, |_| None));
         if ends {
             self.end_response(id, true);
@@ -189,22 +185,22 @@ impl Simulation<'_> {
 
     pub(super) fn end_response(&mut self, id: RequestId, is_whole: bool) {
         self.world.closed(id, is_whole);
-        self.close(id);
+        self.close(id, is_whole);
     }
 
-    fn close(&mut self, id: RequestId) {
+    fn close(&mut self, id: RequestId, is_whole: bool) {
         let Some(transit) = self.transits.remove(&id).filter(|it| it.is_in_proxy) else {
             return;
         };
         let call = transit.call;
         self.forwarded[call.proxy] -= usize::from(transit.is_forwarded);
-        self.report_done(&call, transit.is_forwarded.then_some(call.replica));
+        self.report_done(&call, is_whole);
     }
 
     /// Through the agenda, so that the callbacks already posted for this instant run first.
-    fn report_done(&mut self, call: &Call, replica: Option<usize>) {
+    fn report_done(&mut self, call: &Call, is_whole: bool) {
         if !self.proxies.is_empty() {
-            let (proxy, thread, input) = (call.proxy, call.thread, Input::Done(call.id, replica));
+            let (proxy, thread, input) = (call.proxy, call.thread, Input::Done(call.id, is_whole));
             self.after(
                 0,
                 Event::Callback {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use hashbrown::HashMap;
-use spillway::request::FixedAttributes;
+use spillway::request::{Attribute, FixedAttributes};
 
 use super::Call;
 use crate::scenario::Scenario;
@@ -110,8 +110,8 @@ fn shared(scenario: &Scenario, call: &Call) -> Shared {
         headers.push(("x-envoy-attempt-count".into(), call.attempt.to_string()));
     }
     let attributes = FixedAttributes::default()
-        .with("source.address", address)
-        .with("xds.cluster_name", upstream.as_str());
+        .with(Attribute::SourceAddress, address)
+        .with(Attribute::Cluster, upstream.as_str());
     Shared {
         path: path.clone(),
         headers,

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::pool::Pool;
+use super::Pool;
 use crate::Context;
 use crate::policy::Policy;
 use crate::request::Request;
@@ -21,9 +21,9 @@ pub struct Pools {
     policy: Rc<Policy>,
     key: String,
     version: Option<Version>,
-    pools: Vec<Pool>,
+    pools: Vec<Rc<Pool>>,
     indexes: HashMap<String, u32>,
-    named: HashSet<String>,
+    in_policy: HashSet<String>,
     /// The next pool whose gauges the leader refreshes.
     sweep: usize,
 }
@@ -35,7 +35,7 @@ impl Pools {
             version: None,
             pools: Vec::new(),
             indexes: HashMap::new(),
-            named: policy.pools.iter().map(|pool| pool.name.clone()).collect(),
+            in_policy: policy.pools.iter().map(|pool| pool.name.clone()).collect(),
             sweep: 0,
             namespace,
             policy,
@@ -46,24 +46,16 @@ impl Pools {
         &self.namespace
     }
 
-    pub fn get(&self, index: u32) -> Option<&Pool> {
+    pub fn get(&self, index: u32) -> Option<&Rc<Pool>> {
         self.pools.get(index as usize)
     }
 
-    pub fn get_mut(&mut self, index: u32) -> Option<&mut Pool> {
-        self.pools.get_mut(index as usize)
+    pub fn named(&self, name: &str) -> Option<&Rc<Pool>> {
+        self.get(self.index_of(name)?)
     }
 
-    pub fn index_of(&self, name: &str) -> Option<u32> {
-        self.indexes.get(name).copied()
-    }
-
-    pub fn indexes(&self) -> std::ops::Range<u32> {
-        0..self.pools.len() as u32
-    }
-
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Pool> {
-        self.pools.iter_mut()
+    pub fn iter(&self) -> impl Iterator<Item = &Rc<Pool>> {
+        self.pools.iter()
     }
 
     /// The request's pool, which is opened if it is new. A request without one takes no slot.
@@ -72,7 +64,7 @@ impl Pools {
         cx: &mut Context,
         membership: &Membership,
         request: &Request,
-    ) -> Option<u32> {
+    ) -> Option<Rc<Pool>> {
         let policy = Rc::clone(&self.policy);
         let (name, room) = match policy.pools.first(request) {
             Some((_, pool)) => (Cow::from(&pool.name), MOST_WITH_NAMED_POOLS),
@@ -84,7 +76,7 @@ impl Pools {
         if index.is_none() {
             cx.stats.count("spillway_pool_table_full_total", &[]);
         }
-        index
+        self.get(index?).cloned()
     }
 
     /// Learns of pools that other workers have opened.
@@ -100,21 +92,24 @@ impl Pools {
             let index = self.pools.len() as u32;
             self.indexes.insert(name.clone(), index);
             self.pools
-                .push(Pool::new(&self.namespace, &self.policy, index, name, me));
+                .push(Pool::new(&self.namespace, &self.policy, index, name, me).into());
         }
     }
 
     /// The next few pools in turn.
-    pub fn sweep(&mut self) -> Vec<u32> {
-        let all = self.indexes();
-        let next = all.clone().skip(self.sweep).take(4).collect::<Vec<_>>();
-        self.sweep = next.last().map_or(0, |last| (last + 1) % all.end) as usize;
+    pub fn sweep(&mut self) -> Vec<Rc<Pool>> {
+        let next = Vec::from_iter(self.pools.iter().skip(self.sweep).take(4).cloned());
+        self.sweep = (self.sweep + next.len()) % self.pools.len().max(1);
         next
+    }
+
+    fn index_of(&self, name: &str) -> Option<u32> {
+        self.indexes.get(name).copied()
     }
 
     /// A cluster's own pool has its name, unless the policy has given that to another pool.
     fn name_for_cluster<'a>(&self, cluster: &'a str) -> Cow<'a, str> {
-        if self.named.contains(cluster) {
+        if self.in_policy.contains(cluster) {
             format!("upstream/{cluster}").into()
         } else {
             cluster.into()

@@ -12,21 +12,21 @@ const SHARDS: u64 = 1024;
 /// One worker's absolute count for one caller.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Row {
+struct Count {
     caller: u64,
     member: u32,
     requests: u32,
 }
 
 /// Counts by a hash of the pool and the caller.
-pub struct CallerCounts {
+pub struct Counts {
     namespace: Namespace,
     mine: HashMap<u64, u32>,
     /// Callers whose shared count is too high, because a write lost every race.
     unwritten: HashSet<u64>,
 }
 
-impl CallerCounts {
+impl Counts {
     pub fn new(namespace: Namespace) -> Self {
         Self {
             namespace,
@@ -57,7 +57,7 @@ impl CallerCounts {
     /// Whether the proxy has any request under this key.
     pub fn contains(&self, cx: &Context, key: u64) -> bool {
         let is_elsewhere = || {
-            let shard = Table::<(), Row>::read(cx.store, &self.shard(key));
+            let shard = Table::<(), Count>::read(cx.store, &self.shard(key));
             shard.rows.iter().any(|row| row.caller == key)
         };
         self.mine.contains_key(&key) || is_elsewhere()
@@ -97,14 +97,14 @@ impl CallerCounts {
     ) -> Result<u32, Contended> {
         let key = self.shard(caller);
         let member = membership.me().id;
-        let written = Table::<(), Row>::update(cx.store, &key, |Table { rows, .. }| {
+        let written = Table::<(), Count>::update(cx.store, &key, |Table { rows, .. }| {
             rows.retain(|row| {
                 (row.caller, row.member) != (caller, member) && !membership.knows_dead(row.member)
             });
             let others = rows.iter().filter(|row| row.caller == caller);
             let requests = count(others.map(|row| u64::from(row.requests)).sum());
             if requests > 0 {
-                rows.push(Row {
+                rows.push(Count {
                     caller,
                     member,
                     requests,

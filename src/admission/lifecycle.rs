@@ -1,0 +1,355 @@
+//! A request's life: its [`Stage`]s, and the one function that moves it between them.
+
+use super::decision::{Action, Decision};
+use super::rates::{Charged, RateLimits, rule_name};
+use super::recorder::{NONE, Recorder, SERVED, log_fields};
+use super::schedule::{Outbox, Timers};
+use super::state::RequestState;
+use super::switches::{Switches, explain, first_feature};
+use crate::Context;
+use crate::degrade::Block;
+use crate::fleet::quota;
+use crate::gate::{Place, ShedReason, Verdict, Waiter};
+use crate::policy::Policy;
+use crate::pool::{Entry, Permit, Pools, ResponseHead};
+use crate::rate::Throttle;
+use crate::reply::{self, Refusal};
+use crate::request::{Attributes, Request};
+use crate::store::Membership;
+use crate::time::Micros;
+
+/// The request is paused in every stage between `Arrived` and `Forwarded`.
+pub enum Stage {
+    Arrived,
+    /// Until the rate limit service answers.
+    AwaitingQuota(Box<Waiter>),
+    /// Until a leaky bucket lets it go on, at this time.
+    Paced(Micros, Box<Waiter>),
+    Queued(Place),
+    /// In the outbox, refused by the rate limit service.
+    Throttled(Box<Throttle>),
+    /// In the outbox, after the queue. With `Ok` it holds a slot.
+    Decided(Verdict),
+    /// With the service.
+    Forwarded,
+    /// Nothing more happens to it.
+    Ended,
+}
+
+pub enum Event<'a, 'request> {
+    Headers(&'a Request<'request>),
+    QuotaVerdict(Box<quota::Verdict>),
+    QueueVerdict(Verdict),
+    /// It is taken from the outbox.
+    Resumed,
+    BodyEnded,
+    ResponseHeaders(&'a dyn ResponseHead),
+    ResponseTrailers(&'a dyn ResponseHead),
+    /// Its response has gone on for so long that it is a stream.
+    SlotDue,
+    /// Envoy is done with it, for whatever reason.
+    Done(&'a dyn Attributes),
+}
+
+/// The parts of a worker that a request meets, lent for one event.
+pub struct Lifecycle<'a, 'cx> {
+    pub cx: &'a mut Context<'cx>,
+    pub policy: &'a Policy,
+    pub membership: &'a Membership,
+    pub pools: &'a mut Pools,
+    pub switches: &'a mut Switches,
+    pub rates: &'a mut RateLimits,
+    pub recorder: &'a mut Recorder,
+    pub outbox: &'a mut Outbox,
+    pub timers: &'a mut Timers,
+    /// What the host is to do with the request, if anything.
+    pub decision: Option<Decision>,
+}
+
+impl Lifecycle<'_, '_> {
+    pub fn advance(&mut self, state: &mut RequestState, stage: Stage, event: Event) -> Stage {
+        let now = self.cx.now;
+        match (stage, event) {
+            (Stage::Arrived, Event::Headers(request)) => self.judge(state, request),
+
+            (Stage::AwaitingQuota(waiter), Event::QuotaVerdict(verdict)) => match *verdict {
+                Ok(pass) => {
+                    self.rates.accept(self.cx, self.recorder, state, pass);
+                    self.pace(state, waiter)
+                }
+                Err(throttle) => self.post(state, Stage::Throttled(Box::new(throttle))),
+            },
+            (Stage::Throttled(throttle), Event::Resumed) => self.throttle(state, &throttle),
+
+            (Stage::Paced(_, waiter), Event::Resumed) => match waiter.deadline {
+                Some(deadline) if deadline <= now => self.shed(state, ShedReason::Deadline),
+                _ => self.seek_slot(state, || Waiter {
+                    since: now,
+                    ..*waiter
+                }),
+            },
+
+            (Stage::Queued(_), Event::QueueVerdict(verdict)) => {
+                self.post(state, Stage::Decided(verdict))
+            }
+            (Stage::Decided(verdict), Event::Resumed) => {
+                if let Some(permit) = &state.permit {
+                    permit.end_wait(self.cx, state.waited(now));
+                }
+                match verdict {
+                    Ok(()) => self.forward(state),
+                    Err(reason) => self.shed(state, reason),
+                }
+            }
+
+            (Stage::Forwarded, Event::BodyEnded) => {
+                if let Some(permit) = &mut state.permit {
+                    permit.end_upload(now);
+                }
+                Stage::Forwarded
+            }
+            (Stage::Forwarded, Event::ResponseHeaders(head)) => self.respond(state, head),
+            (Stage::Forwarded, Event::ResponseTrailers(trailers)) => {
+                self.hear_signals(trailers);
+                if let Some(permit) = state.permit.as_mut().filter(|_| state.client.is_grpc) {
+                    permit.read_trailers(trailers);
+                }
+                Stage::Forwarded
+            }
+            (Stage::Forwarded, Event::SlotDue) => {
+                self.release(state);
+                Stage::Forwarded
+            }
+            (Stage::Forwarded, Event::Done(_)) => {
+                self.timers.cancel_release(state.id);
+                if let Some(permit) = &mut state.permit {
+                    permit.finish(self.cx, self.membership);
+                    self.timers.ticker.hurry(self.cx);
+                }
+                Stage::Ended
+            }
+
+            // Its client has left, or Envoy or another filter has answered it while it was paused.
+            (paused, Event::Done(_) | Event::ResponseHeaders(_)) => self.abandon(state, paused),
+            (stage, _) => stage,
+        }
+    }
+
+    /// Exemption, switches, rate limits, and then a slot.
+    fn judge(&mut self, state: &mut RequestState, request: &Request) -> Stage {
+        if self.policy.exempt.first(request).is_some() {
+            self.decide(state, Action::Pass(Vec::new()), "exempt", NONE);
+            return Stage::Ended;
+        }
+        self.join_pool(state, request);
+        if let Some(block) = self.consult_switches(state, request) {
+            let (refusal, rule) = explain(self.policy, block);
+            return self.refuse(state, refusal, rule);
+        }
+        let charged = self.rates.charge(self.cx, self.recorder, state, request);
+        let throttled_by = charged.as_ref().err().map(|throttle| throttle.rule);
+        if let Some(rule) = throttled_by.or(state.receipt.observed) {
+            self.recorder.count_throttled(self.policy, request, rule);
+        }
+        let (id, secret, now) = (state.id, self.membership.secret(), self.cx.now);
+        let endpoint = state.permit.as_ref().map_or(0, Permit::endpoint);
+        let waiter = || Waiter {
+            request: id,
+            class: request.class(),
+            caller: request.caller().id(secret),
+            endpoint,
+            is_retry: request.is_retry(),
+            since: now,
+            deadline: request.grpc_timeout().map(|it| now.saturating_add(it)),
+            bytes: request.content_length().try_into().unwrap_or(u32::MAX),
+        };
+        let stage = match (charged, state.receipt.hold_until) {
+            (Err(throttle), _) => return self.throttle(state, &throttle),
+            (Ok(Charged::Fully), None) => return self.seek_slot(state, waiter),
+            (Ok(Charged::Fully), Some(_)) => self.pace(state, Box::new(waiter())),
+            (Ok(Charged::Locally), _) => Stage::AwaitingQuota(Box::new(waiter())),
+        };
+        self.pause(state, stage)
+    }
+
+    fn join_pool(&mut self, state: &mut RequestState, request: &Request) {
+        let Some(pool) = self.pools.find(self.cx, self.membership, request) else {
+            return;
+        };
+        // It must have limits that fit this policy before a request meets them.
+        if pool.is_asleep() {
+            pool.step(self.cx, self.membership, self.timers.ticker.lateness);
+        }
+        if pool.refresh_if_watched(self.cx) {
+            self.switches.notice(self.cx, self.membership, &pool, 1);
+        }
+        state.permit = Some(Permit::new(pool, request, self.membership.secret()));
+    }
+
+    fn consult_switches(&mut self, state: &mut RequestState, request: &Request) -> Option<Block> {
+        let view = state.pool().map(|pool| pool.view());
+        let ruling = (self.switches.table).rule_on(self.cx, self.policy, request, view.as_ref());
+        if let Some(block) = ruling.observed {
+            let outcome = match block {
+                Block::Killed { .. } => "would_kill",
+                Block::Shed { .. } => "would_shed",
+            };
+            self.spare(state, outcome, explain(self.policy, block).1);
+        }
+        state.features = ruling.features;
+        ruling.block
+    }
+
+    fn pace(&mut self, state: &RequestState, waiter: Box<Waiter>) -> Stage {
+        let until = state.receipt.hold_until.unwrap_or(0);
+        if until <= self.cx.now {
+            return self.post(state, Stage::Paced(until, waiter));
+        }
+        self.timers.hold(self.cx, until, state.id);
+        Stage::Paced(until, waiter)
+    }
+
+    fn seek_slot(&mut self, state: &mut RequestState, waiter: impl Fn() -> Waiter) -> Stage {
+        let Some(permit) = &mut state.permit else {
+            return self.forward(state);
+        };
+        let (class, is_observed) = (state.client.class, permit.is_observed());
+        let is_under_cap = permit.count_caller(self.cx, self.membership, || waiter().caller);
+        let entry = match (is_observed, is_under_cap) {
+            (true, _) => permit.force_acquire(self.cx, class),
+            (false, true) => permit.acquire(self.cx, self.membership, class, waiter),
+            (false, false) => Entry::Refused(ShedReason::CallerLimit),
+        };
+        (self.switches).notice(self.cx, self.membership, permit.pool(), 0);
+        if is_observed && !is_under_cap {
+            self.spare(state, "would_shed", ShedReason::CallerLimit.name());
+        }
+        match (entry, is_observed) {
+            (Entry::Granted, _) => {}
+            (Entry::Refused(reason), true) => self.spare(state, "would_shed", reason.name()),
+            // How the wait would have ended depends on a queue that was never formed.
+            (Entry::Queued(_), true) => self.spare(state, "would_queue", NONE),
+            (Entry::Refused(reason), false) => return self.shed(state, reason),
+            (Entry::Queued(place), false) => return self.pause(state, Stage::Queued(place)),
+        }
+        self.forward(state)
+    }
+
+    /// Sends the request on, with the marks that apply now. It holds a slot if it has a pool.
+    fn forward(&mut self, state: &mut RequestState) -> Stage {
+        let (policy, view) = (self.policy, state.permit.as_ref().map(Permit::view));
+        let marks = (self.switches.table).marks(self.cx, policy, &state.features, view.as_ref());
+        if marks.observed_brownout || !marks.observed_disabled.is_empty() {
+            let feature = first_feature(policy, &marks.observed_disabled);
+            self.spare(state, "would_brown_out", feature);
+        }
+        let is_degraded = marks.brownout.is_some() || !marks.disabled.is_empty();
+        let outcome = if is_degraded { "browned_out" } else { SERVED };
+        let pass = Action::Pass(reply::request_edits(policy, &marks));
+        self.decide(state, pass, outcome, first_feature(policy, &marks.disabled));
+        state.marks = marks;
+        let waited = state.waited(self.cx.now);
+        if let Some(permit) = &mut state.permit {
+            permit.forward(self.cx, self.membership, state.has_body, waited);
+        }
+        Stage::Forwarded
+    }
+
+    fn respond(&mut self, state: &mut RequestState, head: &dyn ResponseHead) -> Stage {
+        self.hear_signals(head);
+        let edits = reply::response_edits(self.policy, &state.receipt, &state.marks, self.cx.rng);
+        self.decision = (!edits.is_empty()).then(|| Action::Pass(edits).into());
+        let (now, permit) = (self.cx.now, state.permit.as_mut());
+        match permit.and_then(|it| it.respond(now, head, state.client.is_grpc, state.is_upgrade)) {
+            Some(due) if due > now => self.timers.release_at(due, state.id),
+            Some(_) => self.release(state),
+            None => {}
+        }
+        Stage::Forwarded
+    }
+
+    fn hear_signals(&mut self, head: &dyn ResponseHead) {
+        let signals = &mut self.switches.signals;
+        signals.hear(self.policy, self.cx.now, &|name| head.header(name));
+    }
+
+    fn release(&mut self, state: &mut RequestState) {
+        if let Some(permit) = &mut state.permit {
+            permit.release(self.cx, self.membership);
+            self.timers.ticker.hurry(self.cx);
+        }
+    }
+
+    fn abandon(&mut self, state: &mut RequestState, stage: Stage) -> Stage {
+        match (stage, &state.permit) {
+            (Stage::AwaitingQuota(_), _) => self.rates.stop_waiting(self.cx, state.id),
+            (Stage::Paced(until, _), _) => self.timers.cancel_hold(until, state.id),
+            (Stage::Queued(place), Some(permit)) => {
+                permit.leave_queue(self.cx, place, state.waited(self.cx.now));
+            }
+            (Stage::Decided(Ok(())), Some(permit)) => permit.return_grant(self.cx),
+            _ => {}
+        }
+        self.recorder.count(self.cx, state, "abandoned", NONE);
+        self.give_back(state)
+    }
+
+    fn throttle(&mut self, state: &mut RequestState, throttle: &Throttle) -> Stage {
+        let rule = rule_name(self.policy, throttle.rule);
+        self.refuse(state, Refusal::Throttled(throttle), rule)
+    }
+
+    /// Refuses a request for which its pool has no room.
+    fn shed(&mut self, state: &mut RequestState, reason: ShedReason) -> Stage {
+        if let Some(permit) = &state.permit {
+            permit.shed();
+        }
+        let refusal = Refusal::Shed {
+            reason,
+            retry_after: None,
+        };
+        self.refuse(state, refusal, reason.name())
+    }
+
+    fn refuse(&mut self, state: &mut RequestState, refusal: Refusal, rule: &str) -> Stage {
+        let outcome = match refusal {
+            Refusal::Throttled(_) => "throttled",
+            Refusal::Shed { .. } => "shed",
+            Refusal::Killed { .. } => "killed",
+        };
+        let reply = reply::refuse(self.policy, refusal, state.client, self.cx.rng);
+        self.decide(state, Action::Reply(reply), outcome, rule);
+        self.give_back(state)
+    }
+
+    /// Undoes the charges of a request that never reached the service.
+    fn give_back(&mut self, state: &mut RequestState) -> Stage {
+        self.release(state);
+        self.rates.refund(self.cx, state);
+        Stage::Ended
+    }
+
+    fn pause(&mut self, state: &RequestState, stage: Stage) -> Stage {
+        // Envoy writes its access log before it says that a client has left, so say so up front.
+        self.decision = Some(Decision {
+            action: Action::Pause,
+            log_fields: log_fields(self.cx, state, "abandoned", NONE),
+        });
+        stage
+    }
+
+    fn post(&mut self, state: &RequestState, stage: Stage) -> Stage {
+        self.outbox.post(self.cx, self.membership, state.id);
+        stage
+    }
+
+    fn decide(&mut self, state: &RequestState, action: Action, outcome: &str, rule: &str) {
+        self.recorder.count(self.cx, state, outcome, rule);
+        let log_fields = log_fields(self.cx, state, outcome, rule);
+        self.decision = Some(Decision { action, log_fields });
+    }
+
+    fn spare(&mut self, state: &mut RequestState, outcome: &'static str, rule: &str) {
+        self.recorder.spare(self.cx, state, outcome, rule);
+    }
+}

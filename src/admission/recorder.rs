@@ -1,0 +1,102 @@
+//! Reports what becomes of each request: to the metrics, to `/status` and to the access log.
+
+use super::state::RequestState;
+use crate::Context;
+use crate::admin::Tally;
+use crate::policy::Policy;
+use crate::request::Request;
+use crate::store::{Namespace, Secret};
+use crate::telemetry::SeriesId;
+use crate::time::MILLISECOND;
+
+/// The label's value where no rule or no pool applies.
+pub const NONE: &str = "none";
+pub const SERVED: &str = "served";
+
+pub struct Recorder {
+    /// Only for `/status`, so only if the policy has `admin`.
+    tally: Option<Tally>,
+}
+
+impl Recorder {
+    pub fn new(namespace: &Namespace, secret: Secret, policy: &Policy) -> Self {
+        Self {
+            tally: (policy.admin.is_some()).then(|| Tally::new(namespace, secret)),
+        }
+    }
+
+    pub fn count(&self, cx: &mut Context, state: &RequestState, outcome: &str, rule: &str) {
+        let series = match state.pool() {
+            // Nearly every request ends so, which is worth saving the lookup for.
+            Some(pool) if outcome == SERVED => {
+                pool.served_series(state.client.class, || series(cx, state, outcome, rule))
+            }
+            _ => series(cx, state, outcome, rule),
+        };
+        cx.stats.record(series, 1);
+        if let Some((tally, pool)) = self.tally.as_ref().zip(state.pool()) {
+            tally.count(pool.index, outcome);
+        }
+    }
+
+    /// Counts what `observe` mode has spared a request that goes on.
+    pub fn spare(
+        &self,
+        cx: &mut Context,
+        state: &mut RequestState,
+        outcome: &'static str,
+        rule: &str,
+    ) {
+        self.count(cx, state, outcome, rule);
+        if state.caller_label.is_some() && state.spared.is_none() {
+            state.spared = Some((outcome, rule.to_owned()));
+        }
+    }
+
+    /// Ranks the request's caller among those that a rule throttles.
+    pub fn count_throttled(&mut self, policy: &Policy, request: &Request, rule: usize) {
+        if let Some((tally, limit)) = self.tally.as_mut().zip(policy.rate_limits.get(rule)) {
+            tally.count_throttled(request.caller(), rule, &limit.name);
+        }
+    }
+
+    /// Call on every tick.
+    pub fn share(&mut self, cx: &Context) {
+        if let Some(tally) = &mut self.tally {
+            tally.share(cx);
+        }
+    }
+}
+
+fn series(cx: &mut Context, state: &RequestState, outcome: &str, rule: &str) -> SeriesId {
+    let labels = [
+        ("outcome", outcome),
+        ("class", state.client.class.name()),
+        ("rule", rule),
+        ("pool", state.pool().map_or(NONE, |pool| &pool.name)),
+    ];
+    cx.stats.counter("spillway_requests_total", &labels)
+}
+
+pub fn log_fields(
+    cx: &Context,
+    state: &RequestState,
+    outcome: &str,
+    rule: &str,
+) -> Vec<(&'static str, String)> {
+    let Some(caller) = &state.caller_label else {
+        return Vec::new();
+    };
+    let (outcome, rule) = match &state.spared {
+        Some((spared, rule)) if outcome == SERVED => (*spared, rule.as_str()),
+        _ => (outcome, rule),
+    };
+    let waited = state.waited(cx.now) / MILLISECOND;
+    vec![
+        ("spillway.outcome", outcome.to_owned()),
+        ("spillway.rule", rule.to_owned()),
+        ("spillway.caller", caller.clone()),
+        ("spillway.class", state.client.class.name().to_owned()),
+        ("spillway.queue_wait_ms", waited.to_string()),
+    ]
+}

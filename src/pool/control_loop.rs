@@ -1,0 +1,206 @@
+//! On each tick: from what a worker has measured, through the shared controller, to the gate's limits.
+
+use std::rc::Rc;
+
+use crate::Context;
+use crate::control::{
+    Controller, Guidance, Health, Meter, Moment, Occupancy, Parameters, Report, Setting,
+};
+use crate::degrade;
+use crate::gate::{Gate, Limits, Snapshot};
+use crate::policy::{self, Mode, Order, Policy};
+use crate::store::{self, Membership, Namespace};
+use crate::time::{MILLISECOND, Micros, SECOND};
+
+/// How often a pool in which nothing happens is stepped, until it goes to sleep.
+const QUIET_INTERVAL: Micros = 250 * MILLISECOND;
+/// After this long with no request, a pool gives back its spare slots and costs nothing.
+const SLEEP_AFTER: Micros = 2 * SECOND;
+
+pub struct ControlLoop {
+    key: String,
+    name: String,
+    policy: policy::Pool,
+    /// Of the whole policy.
+    fingerprint: u64,
+    lowest_in_flight_trigger: Option<u32>,
+    parameters: Rc<Parameters>,
+    /// What the controller said when this worker last reported to it, and when that was.
+    pub health: Health,
+    pub guidance: Guidance,
+    reported_at: Micros,
+    /// When the meter last had anything to report.
+    news_at: Micros,
+    /// `None` while the pool is asleep.
+    stepped_at: Option<Micros>,
+}
+
+impl ControlLoop {
+    pub fn new(namespace: &Namespace, whole: &Policy, policy: &policy::Pool, name: &str) -> Self {
+        // A limit that was never enforced says little about one that is.
+        let kind = match policy.mode {
+            Mode::Enforce => "controller.7",
+            Mode::Observe => "observer.7",
+        };
+        Self {
+            key: namespace.key(kind, name),
+            name: name.to_owned(),
+            policy: policy.clone(),
+            fingerprint: whole.fingerprint,
+            lowest_in_flight_trigger: degrade::lowest_in_flight_trigger(whole, policy),
+            parameters: Rc::clone(&whole.parameters),
+            health: Health::default(),
+            guidance: Guidance::default(),
+            reported_at: 0,
+            news_at: 0,
+            stepped_at: None,
+        }
+    }
+
+    /// Whether a trigger watches the number in flight.
+    pub fn is_watched(&self) -> bool {
+        self.lowest_in_flight_trigger.is_some()
+    }
+
+    pub fn is_asleep(&self) -> bool {
+        self.stepped_at.is_none()
+    }
+
+    pub fn is_due(&self, now: Micros) -> bool {
+        self.stepped_at
+            .is_some_and(|at| now.saturating_sub(at) >= QUIET_INTERVAL)
+    }
+
+    /// Reads the controller without reporting to it.
+    pub fn refresh(&mut self, cx: &Context) {
+        let (bytes, _) = cx.store.read(&self.key).unwrap_or_default();
+        self.health = Controller::from_bytes(&bytes).health(cx.now);
+    }
+
+    pub fn step(
+        &mut self,
+        cx: &mut Context,
+        membership: &Membership,
+        gate: &mut Gate,
+        meter: &mut Meter,
+        proxy_delay: Micros,
+    ) {
+        let (now, epoch) = (cx.now, membership.epoch());
+        let has_news = meter.has_news() || self.is_asleep();
+        if has_news {
+            self.news_at = now;
+        }
+        let is_quiet = now.saturating_sub(self.news_at) >= SLEEP_AFTER;
+        if is_quiet {
+            gate.rest();
+        }
+        gate.look(cx);
+        let snapshot = gate.snapshot();
+        let may_step = snapshot.limits.are_open_to(self.fingerprint, epoch, now);
+        let is_due = has_news
+            || snapshot.limits.policy != self.fingerprint
+            || now.saturating_sub(self.reported_at) >= self.guidance.report_interval;
+        let report = is_due.then(|| meter.report(now, proxy_delay));
+        let setting = report.and_then(|report| self.report(cx, &report, &snapshot, may_step));
+        meter.age(now, self.guidance.long_running_after);
+        gate.uncounted = meter.uncounted();
+        let offer = setting.map(|setting| self.limits(setting, epoch, now));
+        gate.renew(cx, membership.me(), offer);
+        self.let_through(cx, gate);
+        let is_needed =
+            gate.is_in_use() || (membership.is_leader() && gate.snapshot().is_occupied());
+        self.stepped_at = (is_needed || !is_quiet).then_some(now);
+    }
+
+    fn report(
+        &mut self,
+        cx: &mut Context,
+        report: &Report,
+        snapshot: &Snapshot,
+        may_step: bool,
+    ) -> Option<Setting> {
+        self.reported_at = cx.now;
+        let moment = Moment {
+            now: cx.now,
+            wall: cx.wall,
+            occupancy: Occupancy {
+                in_flight: snapshot.in_flight,
+                uncounted: snapshot.uncounted,
+                waiting: snapshot.queue_depth,
+                longest_wait: snapshot.queue_delay,
+            },
+        };
+        let (policy, parameters) = (&self.policy, &*self.parameters);
+        let stepped = store::update(cx.store, &self.key, |bytes| {
+            let mut controller = Controller::from_bytes(bytes);
+            let before = controller.reason();
+            controller.absorb(policy, parameters, report);
+            let setting = may_step.then(|| controller.step(policy, parameters, moment));
+            let change = Some(controller.reason()).filter(|now| now.state() != before.state());
+            let news = (
+                controller.health(moment.now),
+                controller.guidance(policy, parameters),
+            );
+            (
+                Some(controller.as_bytes().to_vec()),
+                (setting, change, news),
+            )
+        });
+        let (setting, change, news) = stepped.ok()?;
+        (self.health, self.guidance) = news;
+        if let Some(reason) = change {
+            let (name, state) = (self.name.escape_debug(), reason.state().name());
+            cx.log(
+                log::Level::Debug,
+                format!("pool {name} is {state}: {reason}"),
+            );
+        }
+        setting
+    }
+
+    /// Sends on the waiters that nothing gives a reason to hold any longer.
+    fn let_through(&self, cx: &mut Context, gate: &mut Gate) {
+        let (snapshot, treatments, now) = (gate.snapshot(), &self.guidance.treatments, cx.now);
+        gate.let_through(cx, |waiter| {
+            let waited = now.saturating_sub(waiter.since);
+            // A client that names its deadline keeps two thirds of the time for the service.
+            let is_urgent = waiter
+                .deadline
+                .is_some_and(|at| 2 * waited >= at.saturating_sub(now));
+            let waited = if is_urgent { Micros::MAX } else { waited };
+            treatments
+                .of(waiter.endpoint)
+                .passes(waited, snapshot.is_behind(waiter.class))
+        });
+    }
+
+    fn limits(&self, setting: Setting, epoch: u64, now: Micros) -> Limits {
+        let queue = &self.policy.queue;
+        // The policy's bounds are on waits that end in a refusal. A test has its own.
+        let may_refuse = setting.may_refuse;
+        let size = queue.size.filter(|_| may_refuse);
+        let timeout = queue.timeout.filter(|_| may_refuse);
+        let ordinary_limit = setting
+            .limit
+            .saturating_sub(self.policy.reserve.of(setting.limit));
+        Limits {
+            policy: self.fingerprint,
+            epoch,
+            set_at: now,
+            limit: setting.limit,
+            ordinary_limit,
+            max: setting.max,
+            watched_from: self.lowest_in_flight_trigger.unwrap_or(u32::MAX),
+            may_refuse: may_refuse.into(),
+            queue_size: size.unwrap_or(setting.queue_size),
+            queue_bytes: queue.max_bytes,
+            queue_timeout: timeout.unwrap_or(setting.queue_timeout),
+            critical_timeout: timeout.unwrap_or(setting.critical_timeout),
+            standing_after: match queue.order {
+                Order::Adaptive => setting.standing_after,
+                Order::Fifo => Micros::MAX,
+            },
+            is_overloaded: setting.overloaded.into(),
+        }
+    }
+}

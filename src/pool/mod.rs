@@ -1,0 +1,165 @@
+//! One worker's part of a pool: its gate, what it measures, and the loop that sets the gate's limits.
+//!
+//! A request deals with its pool through a [`Permit`].
+
+mod control_loop;
+mod counts;
+mod permit;
+mod response;
+mod stats;
+mod table;
+
+pub use permit::{Entry, Permit};
+pub use response::ResponseHead;
+pub use table::Pools;
+
+use std::cell::RefCell;
+
+use control_loop::ControlLoop;
+use counts::Counts;
+use response::StatusSampler;
+use stats::PoolStats;
+
+use crate::control::{Grace, Meter};
+use crate::degrade::{PoolView, Readings};
+use crate::gate::{Gate, Verdict};
+use crate::policy::{self, Class, Policy};
+use crate::store::{Member, Membership, Namespace};
+use crate::telemetry::SeriesId;
+use crate::time::Micros;
+use crate::{Context, RequestId, Topic};
+
+pub struct Pool {
+    /// The same in every worker.
+    pub index: u32,
+    pub name: String,
+    pub policy: policy::Pool,
+    /// Borrowed only within one method of this module, which calls nothing that can reach a pool.
+    parts: RefCell<Parts>,
+}
+
+struct Parts {
+    gate: Gate,
+    meter: Meter,
+    control: ControlLoop,
+    counts: Counts,
+    statuses: StatusSampler,
+    grace: Grace,
+    stats: PoolStats,
+}
+
+impl Pool {
+    fn new(namespace: &Namespace, whole: &Policy, index: u32, name: String, me: Member) -> Self {
+        let named = whole.pools.iter().find(|pool| pool.name == name);
+        let policy = named.unwrap_or(&whole.default_pool).clone();
+        let parts = Parts {
+            gate: Gate::new(namespace.key("gate.2", &name), Topic::Pool(index), me),
+            meter: Meter::default(),
+            control: ControlLoop::new(namespace, whole, &policy, &name),
+            counts: Counts::new(namespace.clone()),
+            statuses: StatusSampler::default(),
+            grace: Grace::default(),
+            stats: PoolStats::default(),
+        };
+        Self {
+            index,
+            name,
+            policy,
+            parts: RefCell::new(parts),
+        }
+    }
+
+    /// The pool as this worker last saw it.
+    pub fn view(&self) -> PoolView<'_> {
+        let parts = self.parts.borrow();
+        let snapshot = parts.gate.snapshot();
+        let readings = Readings {
+            limit: snapshot.limits.limit,
+            queue_size: snapshot.limits.queue_size,
+            in_flight: snapshot.in_flight,
+            queue_depth: snapshot.queue_depth,
+            queue_delay: snapshot.queue_delay,
+            overloaded: snapshot.limits.is_overloaded != 0,
+            health: parts.control.health,
+        };
+        PoolView {
+            name: &self.name,
+            policy: &self.policy,
+            readings,
+            is_unaffected: false,
+        }
+    }
+
+    /// Brings [`Self::view`] up to date, for a worker that may have no part in the pool.
+    pub fn refresh(&self, cx: &mut Context) {
+        let parts = &mut *self.parts.borrow_mut();
+        parts.gate.look(cx);
+        parts.control.refresh(cx);
+        stats::publish_gauges(cx, &self.name, &parts.gate.snapshot());
+    }
+
+    /// Counts what is in flight afresh if one more could set off a trigger, and says whether it did.
+    pub fn refresh_if_watched(&self, cx: &Context) -> bool {
+        let parts = &mut *self.parts.borrow_mut();
+        let is_watched = parts.control.is_watched() && !parts.gate.has_spare(cx.now);
+        if is_watched {
+            parts.gate.look(cx);
+        }
+        is_watched
+    }
+
+    /// The series that counts its ordinary requests of one class. `find` is asked once.
+    pub fn served_series(&self, class: Class, find: impl FnOnce() -> SeriesId) -> SeriesId {
+        let known = self.parts.borrow().stats.served[class];
+        let series = known.unwrap_or_else(find);
+        self.parts.borrow_mut().stats.served[class] = Some(series);
+        series
+    }
+
+    pub fn is_busy(&self) -> bool {
+        let parts = self.parts.borrow();
+        parts.meter.has_news() || parts.gate.has_waiters()
+    }
+
+    /// A pool that has had no request for a while costs nothing, and has no limits in force.
+    pub fn is_asleep(&self) -> bool {
+        self.parts.borrow().control.is_asleep()
+    }
+
+    /// Whether any worker had requests in it when it was last seen.
+    pub fn is_occupied(&self) -> bool {
+        self.parts.borrow().gate.snapshot().is_occupied()
+    }
+
+    pub fn is_due(&self, now: Micros) -> bool {
+        self.is_busy() || self.parts.borrow().control.is_due(now)
+    }
+
+    /// Reports to the shared controller, and passes its setting on to the gate.
+    pub fn step(&self, cx: &mut Context, membership: &Membership, proxy_delay: Micros) {
+        let parts = &mut *self.parts.borrow_mut();
+        let (gate, meter) = (&mut parts.gate, &mut parts.meter);
+        parts.control.step(cx, membership, gate, meter, proxy_delay);
+        parts.counts.retry_writes(cx, membership);
+        stats::publish_gauges(cx, &self.name, &gate.snapshot());
+    }
+
+    /// Acts on what another worker has granted or asked for.
+    pub fn settle(&self, cx: &mut Context) {
+        self.parts.borrow_mut().gate.settle(cx);
+    }
+
+    /// The end of a wait that any of the calls before may have brought.
+    pub fn next_verdict(&self) -> Option<(RequestId, Verdict)> {
+        self.parts.borrow_mut().gate.next_verdict()
+    }
+
+    /// Gives spare slots back, so that the other workers need not wait for them to expire.
+    pub fn leave(&self, cx: &mut Context) {
+        let gate = &mut self.parts.borrow_mut().gate;
+        if gate.is_in_use() {
+            gate.rest();
+            gate.settle(cx);
+        }
+    }
+}

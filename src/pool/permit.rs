@@ -1,0 +1,289 @@
+//! A request's dealings with its pool. However the request ends, its slot is released once.
+
+use std::hash::{Hash, Hasher};
+use std::ops::ControlFlow;
+use std::rc::Rc;
+
+use smallvec::SmallVec;
+
+use super::response::{ResponseHead, grpc_ending};
+use super::{Parts, Pool};
+use crate::Context;
+use crate::control::{Ending, Label, Stamp};
+use crate::degrade::PoolView;
+use crate::gate::{Place, ShedReason, Waiter};
+use crate::policy::{Class, Mode, Release};
+use crate::request::Request;
+use crate::store::{Membership, Secret};
+use crate::time::{MILLISECOND, Micros};
+
+/// Requests of one trace that may be in flight on that ground. A client can repeat its trace id.
+const MOST_OF_A_TRACE: u32 = 8;
+
+pub struct Permit {
+    pool: Rc<Pool>,
+    label: Label,
+    /// Its entries in the counts of callers and traces.
+    counted_as: SmallVec<[u64; 2]>,
+    /// The key of its trace, until that is among them.
+    trace: Option<u64>,
+    /// From when the request goes to the service until it is released.
+    slot: Option<Slot>,
+}
+
+struct Slot {
+    stamp: Stamp,
+    forwarded_at: Micros,
+    responded_at: Option<Micros>,
+    /// What it counts as if it ends now.
+    ending: Ending,
+}
+
+/// What came of asking for a slot.
+#[derive(Clone, Copy)]
+pub enum Entry {
+    Granted,
+    Queued(Place),
+    Refused(ShedReason),
+}
+
+impl Permit {
+    /// It holds nothing yet.
+    pub fn new(pool: Rc<Pool>, request: &Request, secret: Secret) -> Self {
+        // Callers and traces cost host calls, so they are followed only while the pool is not calm.
+        let is_strained = pool.parts.borrow().control.guidance.is_strained;
+        let caller = || (request.caller().id(secret) as u16).max(1);
+        let trace = is_strained.then(|| request.trace_id()).flatten();
+        Self {
+            label: Label {
+                endpoint: request.endpoint(secret),
+                caller: if is_strained { caller() } else { 0 },
+            },
+            counted_as: SmallVec::new(),
+            trace: trace.map(|id| key(secret, (pool.index, id))),
+            slot: None,
+            pool,
+        }
+    }
+
+    pub fn pool(&self) -> &Rc<Pool> {
+        &self.pool
+    }
+
+    pub fn endpoint(&self) -> u32 {
+        self.label.endpoint
+    }
+
+    /// The pool, for the marks of this request.
+    pub fn view(&self) -> PoolView<'_> {
+        let view = self.pool.view();
+        let treatments = &self.pool.parts.borrow().control.guidance.treatments;
+        PoolView {
+            is_unaffected: treatments.was_unaffected(self.label.endpoint),
+            ..view
+        }
+    }
+
+    /// Counts the request for `per_caller`, unless its caller is at that cap.
+    pub fn count_caller(
+        &mut self,
+        cx: &Context,
+        membership: &Membership,
+        caller: impl FnOnce() -> u64,
+    ) -> bool {
+        self.pool.policy.per_caller.is_none_or(|cap| {
+            let caller = key(membership.secret(), (self.pool.index, caller()));
+            let counts = &mut self.pool.parts.borrow_mut().counts;
+            let is_counted = counts.try_add(cx, membership, caller, cap);
+            self.counted_as.extend(is_counted.then_some(caller));
+            is_counted
+        })
+    }
+
+    /// Takes a slot or joins the queue. `waiter` is asked only for a wait, as it can cost a host call.
+    pub fn acquire(
+        &mut self,
+        cx: &mut Context,
+        membership: &Membership,
+        class: Class,
+        waiter: impl FnOnce() -> Waiter,
+    ) -> Entry {
+        if self.try_acquire(cx, class) || self.join_trace(cx, membership) {
+            return Entry::Granted;
+        }
+        let waiter = waiter();
+        match self.pool.parts.borrow_mut().gate.wait(cx, waiter) {
+            ControlFlow::Break(Ok(())) => Entry::Granted,
+            ControlFlow::Break(Err(reason)) => Entry::Refused(reason),
+            ControlFlow::Continue(place) => Entry::Queued(place),
+        }
+    }
+
+    pub fn is_observed(&self) -> bool {
+        self.pool.policy.mode == Mode::Observe
+    }
+
+    /// In `observe` mode: takes a slot whatever the limit, and says what enforcing would have done.
+    pub fn force_acquire(&mut self, cx: &mut Context, class: Class) -> Entry {
+        let Parts { gate, meter, .. } = &mut *self.pool.parts.borrow_mut();
+        meter.arrive();
+        gate.force_acquire(cx);
+        let snapshot = gate.snapshot();
+        if snapshot.in_flight <= snapshot.limits.limit_for(class) {
+            Entry::Granted
+        } else if snapshot.limits.queue_size == 0 {
+            Entry::Refused(ShedReason::Limit)
+        } else {
+            Entry::Queued(0)
+        }
+    }
+
+    /// The request has waited so long, and its wait is over.
+    pub fn end_wait(&self, cx: &mut Context, waited: Micros) {
+        let labels = [("pool", self.pool.name.as_str())];
+        cx.stats
+            .sample("spillway_queue_wait_ms", &labels, waited / MILLISECOND);
+    }
+
+    /// Its client has left the queue.
+    pub fn leave_queue(&self, cx: &mut Context, place: Place, waited: Micros) {
+        let Parts { gate, meter, .. } = &mut *self.pool.parts.borrow_mut();
+        gate.stop_waiting(cx, place);
+        meter.leave_queue(waited);
+    }
+
+    /// Its client has left between the grant of a slot and its use.
+    pub fn return_grant(&self, cx: &mut Context) {
+        self.pool.parts.borrow_mut().gate.release(cx);
+    }
+
+    pub fn shed(&self) {
+        self.pool.parts.borrow_mut().meter.shed();
+    }
+
+    /// The request has been granted a slot, and goes on to the service.
+    pub fn forward(
+        &mut self,
+        cx: &mut Context,
+        membership: &Membership,
+        has_body: bool,
+        waited: Micros,
+    ) {
+        self.count_trace(cx, membership);
+        let parts = &mut *self.pool.parts.borrow_mut();
+        let treatment = parts.control.guidance.treatments.of(self.label.endpoint);
+        let meter = &mut parts.meter;
+        let mut stamp = meter.forward(cx.rng.u32(..), self.label, !treatment.is_counted(), waited);
+        if !has_body {
+            meter.start(&mut stamp, cx.now);
+        }
+        parts.gate.uncounted = meter.uncounted();
+        self.slot = Some(Slot {
+            stamp,
+            forwarded_at: cx.now,
+            responded_at: None,
+            ending: Ending::Abandoned,
+        });
+    }
+
+    /// The request's body is complete, so the service's time begins.
+    pub fn end_upload(&mut self, now: Micros) {
+        if let Some(slot) = &mut self.slot {
+            let meter = &mut self.pool.parts.borrow_mut().meter;
+            meter.start(&mut slot.stamp, now);
+        }
+    }
+
+    /// The response has begun. Gives the time at which the slot is due back if it goes on.
+    pub fn respond(
+        &mut self,
+        now: Micros,
+        head: &dyn ResponseHead,
+        is_grpc: bool,
+        is_upgrade: bool,
+    ) -> Option<Micros> {
+        let (slot, parts) = (self.slot.as_mut()?, &mut *self.pool.parts.borrow_mut());
+        let grpc_ending = is_grpc.then(|| grpc_ending(head)).flatten();
+        slot.ending = match grpc_ending.unwrap_or_else(|| parts.statuses.ending(head, now)) {
+            Ending::Served if is_upgrade => Ending::Ignored,
+            ending => ending,
+        };
+        slot.responded_at = Some(now);
+        match self.pool.policy.release {
+            _ if is_upgrade => Some(now),
+            Release::Headers => Some(now),
+            Release::Soon => Some(now + parts.grace.span()),
+            Release::End => None,
+        }
+    }
+
+    /// A gRPC call that fails after its headers says so here.
+    pub fn read_trailers(&mut self, trailers: &dyn ResponseHead) {
+        if let Some(slot) = &mut self.slot {
+            slot.ending = grpc_ending(trailers).unwrap_or(slot.ending);
+        }
+    }
+
+    /// The response has ended.
+    pub fn finish(&mut self, cx: &mut Context, membership: &Membership) {
+        if let Some(slot) = self.slot.as_ref().filter(|it| it.ending == Ending::Served) {
+            let duration = cx.now.saturating_sub(slot.forwarded_at);
+            self.pool.parts.borrow_mut().grace.learn(duration);
+        }
+        self.release(cx, membership);
+    }
+
+    /// Gives back whatever it still holds.
+    pub fn release(&mut self, cx: &mut Context, membership: &Membership) {
+        let parts = &mut *self.pool.parts.borrow_mut();
+        while let Some(key) = self.counted_as.pop() {
+            parts.counts.remove(cx, membership, key);
+        }
+        if let Some(slot) = self.slot.take() {
+            (parts.meter).finish(slot.stamp, cx.now, slot.responded_at, slot.ending);
+            if let Some(responded_at) = slot.responded_at {
+                let latency = responded_at.saturating_sub(slot.forwarded_at);
+                parts.stats.record_latency(cx, &self.pool.name, latency);
+            }
+            parts.gate.uncounted = parts.meter.uncounted();
+            parts.gate.release(cx);
+        }
+    }
+
+    /// Takes a slot if one is free, or if the limit is not meant for this request.
+    fn try_acquire(&self, cx: &mut Context, class: Class) -> bool {
+        let parts = &mut *self.pool.parts.borrow_mut();
+        parts.meter.arrive();
+        let treatment = parts.control.guidance.treatments.of(self.label.endpoint);
+        if treatment.passes(0, parts.gate.snapshot().is_behind(class)) {
+            parts.gate.try_pass(cx, treatment.is_counted())
+        } else {
+            parts.gate.try_enter(cx, class)
+        }
+    }
+
+    /// A service that calls itself must not have its inner calls wait behind the outer ones, which
+    /// hold their slots until those are answered. So a request whose trace has a slot goes past the limit.
+    fn join_trace(&mut self, cx: &mut Context, membership: &Membership) -> bool {
+        let has_slot = |key| self.pool.parts.borrow().counts.contains(cx, key);
+        self.trace.is_some_and(has_slot)
+            && self.count_trace(cx, membership)
+            && self.pool.parts.borrow_mut().gate.try_pass(cx, true)
+    }
+
+    /// Notes that the request's trace has a slot. Says whether it did, which it does not past the bound.
+    fn count_trace(&mut self, cx: &Context, membership: &Membership) -> bool {
+        let key = self.trace.take().filter(|&key| {
+            let counts = &mut self.pool.parts.borrow_mut().counts;
+            counts.try_add(cx, membership, key, MOST_OF_A_TRACE)
+        });
+        self.counted_as.extend(key);
+        key.is_some()
+    }
+}
+
+fn key(secret: Secret, parts: impl Hash) -> u64 {
+    let mut hasher = secret.hasher();
+    parts.hash(&mut hasher);
+    hasher.finish()
+}
