@@ -2,13 +2,13 @@
 //!
 //! It records no time, owner or machine, so the same module always gives the same digest.
 
-use std::io::{self, Write};
+use std::io;
 
-use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+use crate::VERSION;
+use crate::archive::{Archive, gzip, sha256};
+
 const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 const CONFIG_TYPE: &str = "application/vnd.oci.image.config.v1+json";
 const LAYER_TYPE: &str = "application/vnd.oci.image.layer.v1.tar+gzip";
@@ -20,14 +20,14 @@ pub fn oci_archive(module: &[u8]) -> io::Result<Vec<u8>> {
     let files = files.finish()?;
 
     let mut layout = Archive::new();
-    let layer = layout.add_blob(LAYER_TYPE, &gzip(&files)?)?;
+    let layer = add_blob(&mut layout, LAYER_TYPE, &gzip(&files)?)?;
     let config = json!({
         "architecture": "wasm",
         "os": "wasip1",
         "config": {},
         "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", sha256(&files))]},
     });
-    let config = layout.add_blob(CONFIG_TYPE, config.to_string().as_bytes())?;
+    let config = add_blob(&mut layout, CONFIG_TYPE, config.to_string().as_bytes())?;
     let manifest = json!({
         "schemaVersion": 2,
         "mediaType": MANIFEST_TYPE,
@@ -39,7 +39,7 @@ pub fn oci_archive(module: &[u8]) -> io::Result<Vec<u8>> {
             "org.opencontainers.image.licenses": env!("CARGO_PKG_LICENSE"),
         },
     });
-    let mut manifest = layout.add_blob(MANIFEST_TYPE, manifest.to_string().as_bytes())?;
+    let mut manifest = add_blob(&mut layout, MANIFEST_TYPE, manifest.to_string().as_bytes())?;
     manifest["annotations"] = json!({"org.opencontainers.image.ref.name": VERSION});
     let index = json!({"schemaVersion": 2, "manifests": [manifest]});
     layout.add("index.json", index.to_string().as_bytes())?;
@@ -47,42 +47,13 @@ pub fn oci_archive(module: &[u8]) -> io::Result<Vec<u8>> {
     layout.finish()
 }
 
-struct Archive(tar::Builder<Vec<u8>>);
-
-impl Archive {
-    fn new() -> Self {
-        Self(tar::Builder::new(Vec::new()))
-    }
-
-    fn add(&mut self, path: &str, content: &[u8]) -> io::Result<()> {
-        let mut header = tar::Header::new_ustar();
-        header.set_size(content.len() as u64);
-        header.set_mode(0o644);
-        self.0.append_data(&mut header, path, content)
-    }
-
-    /// Returns the blob's descriptor.
-    fn add_blob(&mut self, media_type: &str, content: &[u8]) -> io::Result<Value> {
-        let hash = sha256(content);
-        self.add(&format!("blobs/sha256/{hash}"), content)?;
-        Ok(json!({
-            "mediaType": media_type,
-            "digest": format!("sha256:{hash}"),
-            "size": content.len(),
-        }))
-    }
-
-    fn finish(self) -> io::Result<Vec<u8>> {
-        self.0.into_inner()
-    }
-}
-
-fn gzip(content: &[u8]) -> io::Result<Vec<u8>> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
-    encoder.write_all(content)?;
-    encoder.finish()
-}
-
-fn sha256(content: &[u8]) -> String {
-    format!("{:x}", Sha256::digest(content))
+/// Returns the blob's descriptor.
+fn add_blob(layout: &mut Archive, media_type: &str, content: &[u8]) -> io::Result<Value> {
+    let hash = sha256(content);
+    layout.add(&format!("blobs/sha256/{hash}"), content)?;
+    Ok(json!({
+        "mediaType": media_type,
+        "digest": format!("sha256:{hash}"),
+        "size": content.len(),
+    }))
 }

@@ -4,7 +4,6 @@ use std::process::Command;
 
 use crate::{Install, Way, checkout, free_port, module, run};
 
-/// `make test` leaves out tests with `compose` in their name where there is no Docker engine.
 pub struct Compose {
     program: &'static [&'static str],
     /// As options.
