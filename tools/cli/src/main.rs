@@ -7,7 +7,6 @@ mod remote;
 mod simulate;
 mod status;
 mod switch;
-mod table;
 mod token;
 
 use std::io::{self, Write};
@@ -15,6 +14,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use spillway::policy::Policy;
+use spillway_sim::table;
 
 /// Tools for Spillway, the overload filter for Envoy and Istio
 #[derive(Parser)]

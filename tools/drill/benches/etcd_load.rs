@@ -10,6 +10,7 @@ use spillway::fleet::etcd::Errand;
 use spillway::time::{Micros, SECOND, as_seconds};
 use spillway_drill::Seconds;
 use spillway_drill::cost::process::cpu_time;
+use spillway_drill::table::Table;
 use spillway_rig::Etcd;
 use spillway_rig::etcd_sim::{Exchange, Fate, Fleet, Kind, PREFIX, Setup, order};
 
@@ -28,6 +29,7 @@ struct Bench {
     fleet: Fleet,
     /// When the phase began, and etcd's CPU time by then.
     began: (Micros, Seconds),
+    table: Table,
 }
 
 impl Bench {
@@ -42,6 +44,17 @@ impl Bench {
             fleet: Fleet::new(&etcd, proxies, &setup),
             began: (0, cpu_time(etcd.process().pid())?),
             etcd,
+            table: Table::new([
+                "Phase",
+                "Seconds",
+                "Reads",
+                "Writes",
+                "Lease renewals",
+                "Logins",
+                "Calls in the busiest second",
+                "kB/s",
+                "etcd's CPU",
+            ]),
         })
     }
 
@@ -63,13 +76,13 @@ impl Bench {
         for call in &calls {
             *by_second.entry(call.at / SECOND).or_default() += 1;
         }
-        println!(
-            "| {phase} | {seconds:.1} | {} | {} | {:.0} | {:.2} |",
-            rates.join(" | "),
-            by_second.values().max().unwrap_or(&0),
-            calls.iter().map(|call| call.bytes).sum::<usize>() as f64 / 1e3 / seconds,
-            cpu / seconds,
-        );
+        let bytes: usize = calls.iter().map(|call| call.bytes).sum();
+        let mut row = vec![phase.to_owned(), format!("{seconds:.1}")];
+        row.extend(rates);
+        row.push(by_second.values().max().unwrap_or(&0).to_string());
+        row.push(format!("{:.0}", bytes as f64 / 1e3 / seconds));
+        row.push(format!("{:.2}", cpu / seconds));
+        self.table.push(row);
         Ok(())
     }
 
@@ -99,10 +112,6 @@ async fn cost_of_a_login() -> Result<Seconds> {
 async fn main() -> Result<()> {
     let Options { proxies } = Options::parse();
     println!("{proxies} proxies. Calls are per second, and CPU is in cores.\n");
-    println!(
-        "| Phase | Seconds | Reads | Writes | Lease renewals | Logins | Calls in the busiest second \
-         | kB/s | etcd's CPU |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|"
-    );
     let mut bench = Bench::start(&[], proxies.max(1)).await?;
     bench.fleet.run(5 * SECOND).await;
     bench.report("All start at once")?;
@@ -127,6 +136,7 @@ async fn main() -> Result<()> {
     let after_restart = bench.flip(2).await;
     bench.report("It restarts, which ends all tokens")?;
 
+    print!("{}", bench.table);
     let [spread, after_outage, after_restart] =
         [spread, after_outage, after_restart].map(as_seconds);
     println!(

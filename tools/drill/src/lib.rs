@@ -11,12 +11,11 @@ pub mod driver;
 mod net;
 pub mod report;
 pub mod run;
-pub mod table;
 
 use std::net::{Ipv4Addr, SocketAddr};
 
 use spillway_rig::{Config, Envoy};
-pub use spillway_sim::Seconds;
+pub use spillway_sim::{Seconds, table};
 
 /// A running Envoy, and where it listens.
 pub struct Proxy {

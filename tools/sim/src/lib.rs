@@ -16,6 +16,7 @@ mod random;
 mod scenario;
 mod simulation;
 pub mod statistics;
+pub mod table;
 pub mod world;
 
 pub use outcome::{Fate, Marks, Outcome, Point, Record, Tally};

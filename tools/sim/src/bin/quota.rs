@@ -2,6 +2,7 @@
 
 use spillway::time::{MINUTE, Micros, SECOND, as_seconds};
 use spillway_sim::quota::{Demand, Fleet, Limit, Server};
+use spillway_sim::table::Table;
 
 struct Case {
     proxies: usize,
@@ -27,7 +28,7 @@ impl Case {
         }
     }
 
-    fn print(&self, server: Server) {
+    fn row(&self, server: Server) -> [String; 8] {
         let Self {
             proxies,
             shares,
@@ -48,14 +49,19 @@ impl Case {
         fleet.play(&demand(3));
         let tally = fleet.play(&demand(periods));
         let offered = tally.offered as f64;
-        println!(
-            "| {proxies} {shares:?} | {callers} × {} in {seconds} s | {load} | {server:?} | {:.1}% | {:.3} | {:.0} | {:.1}% |",
-            limit.hits,
-            100.0 * tally.served as f64 / offered.min(quota * periods as f64),
-            tally.calls as f64 / offered,
-            tally.calls as f64 / (seconds * periods as f64),
-            100.0 * tally.waited as f64 / offered,
-        );
+        [
+            format!("{proxies} {shares:?}"),
+            format!("{callers} × {} in {seconds} s", limit.hits),
+            load.to_string(),
+            format!("{server:?}"),
+            format!(
+                "{:.1}%",
+                100.0 * tally.served as f64 / offered.min(quota * periods as f64)
+            ),
+            format!("{:.3}", tally.calls as f64 / offered),
+            format!("{:.0}", tally.calls as f64 / (seconds * periods as f64)),
+            format!("{:.1}%", 100.0 * tally.waited as f64 / offered),
+        ]
     }
 }
 
@@ -83,13 +89,20 @@ fn main() {
             ..Case::new(1_000, 10, SECOND, 0.5)
         },
     ];
-    println!(
-        "| Proxies | Quota | Demand | Server | Served | Calls per request | Calls per second | Waited |"
-    );
-    println!("|---|---|---|---|---|---|---|---|");
+    let mut table = Table::new([
+        "Proxies",
+        "Quota",
+        "Demand",
+        "Server",
+        "Served",
+        "Calls per request",
+        "Calls per second",
+        "Waited",
+    ]);
     for case in cases {
         for server in Server::ALL {
-            case.print(server);
+            table.push(case.row(server));
         }
     }
+    print!("{table}");
 }
