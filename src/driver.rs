@@ -5,10 +5,10 @@ use std::rc::Rc;
 use crate::admin::{self, Intent, Problem};
 use crate::admission::{Decision, Event, Worker};
 use crate::fleet::etcd::Profile;
-use crate::policy::{Mode, Policy};
+use crate::policy::{Mode, Policy, PolicyError};
 use crate::reply::{BROWNOUT, FEATURE_DISABLED};
 use crate::request::{Attributes, Header, Request};
-use crate::store::{Namespace, Store};
+use crate::store::{self, Namespace, Store};
 use crate::telemetry::{Series, Stats};
 use crate::time::Micros;
 use crate::{Call, CallId, CallReply, Context, Effect, RequestId, Topic};
@@ -16,6 +16,10 @@ use crate::{Call, CallId, CallReply, Context, Effect, RequestId, Topic};
 /// Envoy runs a callback's replies and resumes recursively once it returns, and about 270 of them
 /// overflow the stack.
 const DECISIONS_PER_WAKE: usize = 32;
+
+/// Enough for a list of several hundred rules. Every worker spends them as it loads the policy.
+const RULE_COMPARISONS: usize = 500_000;
+const MOST_RULES_LOGGED: usize = 10;
 
 const UNVERIFIED_ADDRESS: &str = "Envoy takes the client's address from X-Forwarded-For, which clients can forge, so such \
     requests count as one caller and match no `source`. Set `use_remote_address: true` on the listener, or \
@@ -56,12 +60,15 @@ pub struct Driver {
     /// here for a callback that belongs to none.
     unsent: Vec<(CallId, Call)>,
     has_warned_of_address: bool,
+    /// Logged at the first tick, since Envoy also configures policies that it then throws away.
+    unreachable_rules: Vec<PolicyError>,
 }
 
 impl Driver {
     pub fn new(host: &impl Host, policy: Rc<Policy>, namespace: Namespace, seed: u64) -> Self {
         let configured_at = host.now();
         Self {
+            unreachable_rules: policy.unreachable_rules(RULE_COMPARISONS),
             policy,
             namespace,
             configured_at,
@@ -137,6 +144,7 @@ impl Driver {
     pub fn on_tick(&mut self, host: &mut impl Host) {
         self.wall_offset = host.wall().wrapping_sub(host.now());
         self.run(host, Worker::on_tick);
+        self.log_unreachable_rules(host);
         self.send_calls(host);
         self.stats.flush(|series| host.publish(series));
     }
@@ -176,6 +184,22 @@ impl Driver {
             host.log(log::Level::Warn, UNVERIFIED_ADDRESS);
         }
         decision
+    }
+
+    /// One worker logs them, once for each policy.
+    fn log_unreachable_rules(&mut self, host: &mut impl Host) {
+        let rules = std::mem::take(&mut self.unreachable_rules);
+        if rules.is_empty() {
+            return;
+        }
+        let key = self.namespace.key("unreachable-rules.1", "");
+        let policy = self.policy.fingerprint.to_le_bytes();
+        let claim = |logged: &[u8]| (Some(policy.to_vec()), logged != policy);
+        if store::update(host.store(), &key, claim) == Ok(true) {
+            for rule in rules.iter().take(MOST_RULES_LOGGED) {
+                host.log(log::Level::Warn, &format!("policy: {rule}"));
+            }
+        }
     }
 
     /// Runs the worker, and carries out its effects.

@@ -9,6 +9,7 @@ mod rate;
 mod responses;
 #[cfg(test)]
 pub(crate) mod testing;
+mod unreachable;
 
 pub use admin::{Admin, Role, Token};
 pub use degrade::{

@@ -56,8 +56,13 @@ impl Patterns {
             || self.ends.iter().any(|end| value.ends_with(end))
     }
 
+    /// The exact values, and the fixed parts of `abc*` and of `*abc`.
+    pub fn whole_starts_and_ends(&self) -> [&[Vec<u8>]; 3] {
+        [&self.exact.0, &self.starts, &self.ends]
+    }
+
     /// Every value that is accepted, unless there is a wildcard.
-    pub(super) fn exact_values(&self) -> Option<&[Vec<u8>]> {
+    pub fn exact_values(&self) -> Option<&[Vec<u8>]> {
         (self.starts.is_empty() && self.ends.is_empty()).then_some(&self.exact.0)
     }
 }
@@ -112,7 +117,11 @@ impl PathPatterns {
         }
     }
 
-    pub(super) fn are_prefixes(&self) -> bool {
+    pub fn raw_values(&self) -> &[Vec<u8>] {
+        &self.raw.0
+    }
+
+    pub fn are_prefixes(&self) -> bool {
         self.longest_prefix.is_some()
     }
 

@@ -46,6 +46,10 @@ impl<T> Rules<T> {
             .filter_map(|position| Some((position, self.get(position)?)))
     }
 
+    pub fn matches(&self) -> &[Match] {
+        &self.matches
+    }
+
     pub fn get(&self, position: usize) -> Option<&T> {
         self.items.get(position)
     }

@@ -68,17 +68,23 @@ impl<T> At for Result<T> {
     }
 }
 
+impl Step {
+    /// As in `class.rules[0]`.
+    pub fn spell(path: &[Self]) -> String {
+        let parts = path.iter().enumerate().map(|(depth, step)| match step {
+            Self::Field(name) if depth == 0 => excerpt(name),
+            Self::Field(name) => format!(".{}", excerpt(name)),
+            Self::Item(position) => format!("[{position}]"),
+        });
+        parts.collect()
+    }
+}
+
 impl Display for PolicyError {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        for (depth, step) in self.path.iter().enumerate() {
-            match step {
-                Step::Field(name) if depth == 0 => write!(out, "{}", excerpt(name))?,
-                Step::Field(name) => write!(out, ".{}", excerpt(name))?,
-                Step::Item(position) => write!(out, "[{position}]")?,
-            }
-        }
+        let place = Step::spell(&self.path);
         let separator = if self.path.is_empty() { "" } else { ": " };
-        write!(out, "{separator}{}", self.problem)
+        write!(out, "{place}{separator}{}", self.problem)
     }
 }
 
@@ -122,7 +128,7 @@ fn excerpt(text: &str) -> String {
     short
 }
 
-pub(super) fn quote(text: &str) -> String {
+pub fn quote(text: &str) -> String {
     format!("\"{}\"", excerpt(text))
 }
 

@@ -24,6 +24,7 @@ mod signals;
 mod tests;
 mod trigger;
 
+pub(super) use error::quote;
 pub use error::{PolicyError, Step, nearest};
 pub use scalars::parse_duration;
 

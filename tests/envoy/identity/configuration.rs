@@ -49,3 +49,17 @@ async fn envoys_log_names_a_misspelt_field() {
         "{log}"
     );
 }
+
+#[tokio::test]
+async fn a_rule_that_can_never_match_loads_and_is_logged_once() {
+    let policy = "
+class:
+  rules:
+    - {match: {path_prefix: /}, class: background}
+    - {match: {path_prefix: /checkout}, class: critical}";
+    let (envoy, _service) = crate::support::start(policy).await;
+    let line = "class.rules[1]: can never match: its requests all go to class.rules[0] first";
+    envoy.wait_for_log(line).await;
+    assert_eq!(envoy.get("/checkout").times(8).tally().await, [(200, 8)]);
+    assert_eq!(envoy.log().matches(line).count(), 1);
+}
