@@ -87,6 +87,20 @@ static_resources:
               - endpoint:
                   address:
                     socket_address: {address: 127.0.0.1, port_value: 8080}
+      # A host that is slow or hung gets fewer requests, and so holds fewer slots.
+      lb_policy: LEAST_REQUEST
+      # Takes out a host that fails 85% of its requests. A run of errors is not enough, since an
+      # overload gives those on every host.
+      outlier_detection:
+        enforcing_consecutive_5xx: 0
+        enforcing_success_rate: 0
+        enforcing_failure_percentage: 100
+        failure_percentage_minimum_hosts: 2
+        failure_percentage_request_volume: 10
+        interval: 5s
+        base_ejection_time: 10s
+        max_ejection_time: 30s
+        max_ejection_percent: 50
       # Envoy's defaults refuse any request past 1,024 in flight, whatever its class.
       circuit_breakers:
         thresholds:

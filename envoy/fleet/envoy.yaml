@@ -1,5 +1,16 @@
-# One Envoy of the fleet in compose.yaml. It shows only what a fleet adds: for a real service, start
-# from ../envoy.yaml.
+# One Envoy of the fleet in compose.yaml. It has no service behind it: for a real one, start from
+# ../envoy.yaml, which explains the settings, and add what the fleet needs.
+
+stats_config:
+  stats_tags:
+    - {tag_name: filter, regex: '^wasmcustom\.spillway_.*?(\.filter=([^=]*?))(?:\.[a-z]+=|$)'}
+    - {tag_name: pool, regex: '^wasmcustom\.spillway_.*?(\.pool=([^=]*?))(?:\.[a-z]+=|$)'}
+    - {tag_name: rule, regex: '^wasmcustom\.spillway_.*?(\.rule=([^=]*?))(?:\.[a-z]+=|$)'}
+    - {tag_name: outcome, regex: '^wasmcustom\.spillway_.*?(\.outcome=([^=]*?))(?:\.[a-z]+=|$)'}
+    - {tag_name: class, regex: '^wasmcustom\.spillway_.*?(\.class=([^=]*?))(?:\.[a-z]+=|$)'}
+    - {tag_name: feature, regex: '^wasmcustom\.spillway_.*?(\.feature=([^=]*?))(?:\.[a-z]+=|$)'}
+    - {tag_name: signal, regex: '^wasmcustom\.spillway_.*?(\.signal=([^=]*?))(?:\.[a-z]+=|$)'}
+    - {tag_name: service, regex: '^wasmcustom\.spillway_.*?(\.service=([^=]*?))(?:\.[a-z]+=|$)'}
 
 static_resources:
   listeners:
@@ -13,6 +24,7 @@ static_resources:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
                 stat_prefix: ingress
                 use_remote_address: true
+                http2_protocol_options: {initial_stream_window_size: 65536, initial_connection_window_size: 67108864}
                 route_config:
                   virtual_hosts:
                     - name: all

@@ -3,6 +3,7 @@
 mod check;
 mod explain;
 mod file;
+mod init;
 mod remote;
 mod simulate;
 mod status;
@@ -16,11 +17,16 @@ use clap::Parser;
 use spillway::policy::Policy;
 use spillway_sim::table;
 
+/// `envoy/envoy.yaml`, the one place that has Envoy's recommended settings.
+const SHIPPED_CONFIG: &str = include_str!("envoy.yaml");
+
 /// Tools for Spillway, the overload filter for Envoy and Istio
 #[derive(Parser)]
 #[command(name = "spillway", version)]
 enum Command {
-    /// Check policies, bare or inside Envoy, Istio or Envoy Gateway files
+    /// Write an Envoy config that protects a service
+    Init(init::Args),
+    /// Check policies, and the Envoy, Istio or Envoy Gateway files around them
     Check(check::Args),
     /// Show the caller, class, pool and rules that a request would get
     Explain(explain::Args),
@@ -39,6 +45,7 @@ enum Command {
 impl Command {
     fn run(self, out: &mut dyn Write) -> anyhow::Result<()> {
         match self {
+            Self::Init(args) => args.run(out),
             Self::Check(args) => args.run(out),
             Self::Explain(args) => args.run(out),
             Self::Simulate(args) => args.run(out),

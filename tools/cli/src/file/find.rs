@@ -24,9 +24,21 @@ pub struct Found {
     pub name: Option<String>,
     pub mentions_spillway: bool,
     pub config: Config,
+    /// From the document down to the plugin. Empty for a bare policy.
+    pub within: Vec<Node>,
 }
 
 impl Found {
+    pub fn bare(line: u64, config: Config) -> Self {
+        Self {
+            line,
+            name: None,
+            mentions_spillway: true,
+            config,
+            within: Vec::new(),
+        }
+    }
+
     pub fn is_absent(&self) -> bool {
         matches!(self.config, Config::Absent)
     }
@@ -41,15 +53,10 @@ pub enum Config {
 
 pub fn plugins(document: &Node) -> Vec<Found> {
     let mut found = Vec::new();
-    search(document, &mut found);
+    search(document, &mut Vec::new(), &mut found);
     if found.is_empty() && !FOREIGN_KEYS.iter().any(|key| document.get(key).is_some()) {
         let config = Config::Plain(document.clone());
-        found.push(Found {
-            line: document.line,
-            name: None,
-            mentions_spillway: true,
-            config,
-        });
+        found.push(Found::bare(document.line, config));
     }
     found
 }
@@ -58,50 +65,55 @@ pub fn is_kubernetes(document: &Node) -> bool {
     document.get("apiVersion").is_some()
 }
 
-fn search(node: &Node, found: &mut Vec<Found>) {
-    let spec = node.get("spec");
-    let wasm = spec.and_then(|spec| spec.get("wasm"));
+fn search(node: &Node, above: &mut Vec<Node>, found: &mut Vec<Found>) {
+    if node
+        .text()
+        .is_some_and(|text| text.contains("vm_config") || text.contains("vmConfig"))
+    {
+        // A whole Envoy file as text, as in a ConfigMap.
+        for document in node
+            .embedded(MergeKeyPolicy::AsOrdinary)
+            .unwrap_or_default()
+        {
+            search(&document, &mut Vec::new(), found);
+        }
+    }
+    if node.children().next().is_none() {
+        return;
+    }
+    above.push(node.clone());
     let plain = |config: Option<&Node>| config.cloned().map_or(Config::Absent, Config::Plain);
-    match node.get("kind").and_then(Node::text) {
-        Some("WasmPlugin") => {
+    match node.text_at("kind") {
+        Some("WasmPlugin") => found.push(plugin(node, above, plain(node.at("spec.pluginConfig")))),
+        Some("TrafficExtension") if node.at("spec.wasm").is_some() => {
             found.push(plugin(
                 node,
-                plain(spec.and_then(|spec| spec.get("pluginConfig"))),
+                above,
+                plain(node.at("spec.wasm.pluginConfig")),
             ));
-        }
-        Some("TrafficExtension") => {
-            found.extend(wasm.map(|wasm| plugin(node, plain(wasm.get("pluginConfig")))));
         }
         Some("EnvoyExtensionPolicy") => {
-            let modules = wasm.map(Node::items).unwrap_or_default();
-            found.extend(
-                modules
-                    .iter()
-                    .map(|module| plugin(module, plain(module.get("config")))),
-            );
+            for module in node.list_at("spec.wasm") {
+                let within = [above, std::slice::from_ref(module)].concat();
+                found.push(plugin(module, &within, plain(module.at("config"))));
+            }
         }
         _ if node.get("vm_config").is_some() => {
+            let config = node.at("configuration").cloned();
             found.push(plugin(
                 node,
-                node.get("configuration")
-                    .cloned()
-                    .map_or(Config::Absent, Config::Any),
+                above,
+                config.map_or(Config::Absent, Config::Any),
             ));
         }
-        // A whole Envoy file as text, as in a ConfigMap.
-        _ if node.text().is_some_and(|text| text.contains("vm_config")) => {
-            let documents = node
-                .embedded(MergeKeyPolicy::AsOrdinary)
-                .unwrap_or_default();
-            documents
-                .iter()
-                .for_each(|document| search(document, found));
-        }
-        _ => node.children().for_each(|child| search(child, found)),
+        _ => node
+            .children()
+            .for_each(|child| search(child, above, found)),
     }
+    above.pop();
 }
 
-fn plugin(holder: &Node, config: Config) -> Found {
+fn plugin(holder: &Node, within: &[Node], config: Config) -> Found {
     let name = holder
         .get("metadata")
         .unwrap_or(holder)
@@ -115,6 +127,7 @@ fn plugin(holder: &Node, config: Config) -> Found {
         name: name.map(str::to_owned),
         mentions_spillway: mentions_spillway(holder),
         config,
+        within: within.to_vec(),
     }
 }
 

@@ -11,8 +11,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_saphyr::{MergeKeyPolicy, UserMessageFormatter};
 use spillway::policy::Policy;
 
-use find::{Config, Found};
-use node::Node;
+use find::Config;
+pub use find::Found;
+pub use node::Node;
 
 /// Valid, but it is also what a failed export or a misspelt `pluginConfig` leaves.
 pub const ABSENT: &str = "there is no policy here, so the defaults apply";
@@ -71,7 +72,7 @@ impl OnePolicy {
         bail!(
             "{}: choose a policy with --policy: {}",
             file.name,
-            names.join(", ")
+            names.join(", ").escape_debug()
         )
     }
 }
@@ -97,12 +98,7 @@ impl PolicyFile {
         })?;
         let mut plugins: Vec<_> = documents.iter().flat_map(find::plugins).collect();
         if documents.is_empty() {
-            plugins.push(Found {
-                line: 1,
-                name: None,
-                mentions_spillway: true,
-                config: Config::Absent,
-            });
+            plugins.push(Found::bare(1, Config::Absent));
         }
         ensure!(
             !plugins.is_empty(),
@@ -131,6 +127,11 @@ impl PolicyFile {
             Config::Plain(node) => Ok(as_json(node)),
             Config::Any(node) => unpack(node).with_context(|| self.place(found.line)),
         }
+    }
+
+    /// The policy as the file has it, unless it is absent or binary.
+    pub fn written(&self, found: &Found) -> Option<Node> {
+        self.unpacked(found).ok()?.1
     }
 
     pub fn compile(&self, found: &Found) -> anyhow::Result<Policy> {

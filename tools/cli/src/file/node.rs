@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io::Read;
+use std::rc::Rc;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
@@ -13,6 +14,7 @@ const MAX_NODES: usize = 2_000_000;
 /// Brings a quick end to aliases that multiply.
 const MAX_ALIASED_NODES: usize = 200_000;
 
+/// Cheap to clone.
 #[derive(Clone)]
 pub struct Node {
     /// From 1. A field's value is on the line of its key.
@@ -23,8 +25,8 @@ pub struct Node {
 #[derive(Clone)]
 pub enum Content {
     Scalar(Value),
-    List(Vec<Node>),
-    Map(Vec<(String, Node)>),
+    List(Rc<[Node]>),
+    Map(Rc<[(String, Node)]>),
 }
 
 impl Node {
@@ -56,6 +58,70 @@ impl Node {
             .iter()
             .find(|(key, _)| is_named(key))
             .map(|(_, value)| value)
+    }
+
+    /// Follows names joined by dots. A blank field counts as absent, as it does for Envoy.
+    pub fn at(&self, path: &str) -> Option<&Self> {
+        let node = path.split('.').try_fold(self, Self::get)?;
+        (!matches!(node.content, Content::Scalar(Value::Null))).then_some(node)
+    }
+
+    /// The items of a list. Envoy also takes one item alone.
+    pub fn list_at(&self, path: &str) -> &[Self] {
+        match self.at(path) {
+            Some(Self {
+                content: Content::List(items),
+                ..
+            }) => items,
+            other => other.map_or(&[], std::slice::from_ref),
+        }
+    }
+
+    pub fn text_at(&self, path: &str) -> Option<&str> {
+        self.at(path)?.text()
+    }
+
+    /// For an enum or a flag, which Envoy takes in quotes and in any letter case.
+    pub fn says(&self, path: &str, word: &str) -> bool {
+        let written = self.at(path).and_then(Self::spelling);
+        written.is_some_and(|it| it.eq_ignore_ascii_case(word))
+    }
+
+    pub fn number_at(&self, path: &str) -> Option<f64> {
+        self.at(path)?.spelling()?.parse().ok()
+    }
+
+    /// A scalar as text, whatever its type.
+    pub fn spelling(&self) -> Option<String> {
+        match &self.content {
+            Content::Scalar(Value::String(text)) => Some(text.clone()),
+            Content::Scalar(other) => Some(other.to_string()),
+            _ => None,
+        }
+    }
+
+    /// The message that a `google.protobuf.Any` holds, bare or as a `TypedStruct`: its type and fields.
+    pub fn message(&self) -> Option<(&str, &Self)> {
+        let type_url = self.text_at("@type")?;
+        match type_url.ends_with(".TypedStruct") {
+            true => Some((self.text_at("type_url")?, self.at("value").unwrap_or(self))),
+            false => Some((type_url, self)),
+        }
+    }
+
+    /// Whether both are one map of the file, and not merely alike.
+    pub fn is(&self, other: &Self) -> bool {
+        matches!((&self.content, &other.content), (Content::Map(one), Content::Map(other)) if Rc::ptr_eq(one, other))
+    }
+
+    /// Itself and everything below it.
+    pub fn all(&self) -> impl Iterator<Item = &Self> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || {
+            pending
+                .pop()
+                .inspect(|node| pending.extend(node.children()))
+        })
     }
 
     pub fn fields(&self) -> &[(String, Self)] {
@@ -121,8 +187,10 @@ impl Node {
         self.line += lines;
         match &mut self.content {
             Content::Scalar(_) => {}
-            Content::List(items) => items.iter_mut().for_each(|item| item.move_down(lines)),
-            Content::Map(fields) => fields
+            Content::List(items) => Rc::make_mut(items)
+                .iter_mut()
+                .for_each(|item| item.move_down(lines)),
+            Content::Map(fields) => Rc::make_mut(fields)
                 .iter_mut()
                 .for_each(|(_, value)| value.move_down(lines)),
         }
@@ -205,6 +273,6 @@ impl<'de> Visitor<'de> for ContentVisitor {
                 },
             ));
         }
-        Ok(Content::Map(fields))
+        Ok(Content::Map(fields.into()))
     }
 }

@@ -126,14 +126,21 @@ fn a_file_saved_on_windows_gives_the_same_answer() {
 
 #[test]
 fn no_configuration_is_valid_and_is_pointed_out() {
+    for empty in ["", "# Nothing yet\n"] {
+        let run = check(empty);
+        assert!(
+            run.code == 0 && run.errors.contains("warning: the file is empty"),
+            "{run:?}"
+        );
+    }
     for file in [
-        "",
-        "# Nothing yet\n",
-        "kind: WasmPlugin\nspec: {pluginConfg: {}}",
+        "kind: WasmPlugin\nspec: {url: a}",
+        "kind: WasmPlugin\nspec:\n  pluginConfig:\n",
         "vm_config: {}",
     ] {
+        let printed = check(file).printed();
         assert_eq!(
-            check(file).printed(),
+            printed,
             "-:1: ok: there is no policy here, so the defaults apply\n"
         );
     }

@@ -42,7 +42,7 @@ fn policies_in(path: &Path) -> Vec<String> {
 }
 
 #[test]
-fn every_policy_that_the_project_shows_loads() {
+fn every_policy_that_the_project_shows_passes_a_strict_check() {
     for top in ["README.md", "docs", "envoy"] {
         let mut checked = 0;
         for path in files_under(checkout(top))
@@ -50,7 +50,7 @@ fn every_policy_that_the_project_shows_loads() {
             .filter(|path| path.exists())
         {
             for policy in policies_in(path) {
-                let run = spillway(&["check", "-"], &policy);
+                let run = spillway(&["check", "--strict", "-"], &policy);
                 assert_eq!(run.code, 0, "{}\n{}{policy}", path.display(), run.errors);
                 checked += 1;
             }

@@ -1,8 +1,11 @@
 //! The `spillway` command, run as users run it.
 
 mod check;
+mod check_file;
 mod documented;
 mod explain;
+mod init;
+mod install;
 mod remote;
 mod schema;
 mod simulate;
