@@ -111,6 +111,7 @@ impl Attributes for Properties {
         abi::property(match attribute {
             Attribute::SourceAddress => &["source", "address"],
             Attribute::Cluster => &["xds", "cluster_name"],
+            Attribute::TunnelPeer => &["filter_state", "io.istio.peer_principal"],
             Attribute::Route => &["xds", "route_name"],
             Attribute::Direction => &["xds", "listener_direction"],
             Attribute::Certificate(field) => match field {

@@ -39,7 +39,7 @@ impl<'a> Problem<'a> {
     fn reduced_capacity(detail: [&'a str; 3], extension: [&'a str; 3]) -> Self {
         Self {
             kind: "temporary-reduced-capacity",
-            title: "Service Unavailable",
+            title: "Temporary Reduced Capacity",
             detail,
             extension,
         }

@@ -170,13 +170,13 @@ fn a_killed_read_is_empty_and_a_killed_write_never_looks_like_success() {
     let write = reply(&steady(), KILLED, POST);
     assert_eq!(
         (write.status, header(&write, "retry-after")),
-        (503, Some("1"))
+        (429, Some("1"))
     );
     assert_eq!(
         serde_json::from_slice::<Value>(&write.body).unwrap()["feature"],
         "recs"
     );
-    assert_eq!(reply(&steady(), KILLED, GRPC).grpc_status, Some(14));
+    assert_eq!(reply(&steady(), KILLED, GRPC).grpc_status, Some(8));
 }
 
 #[test]

@@ -17,6 +17,9 @@ pub enum Attribute {
     Direction,
     /// A field of the client's certificate.
     Certificate(CertificateField),
+    /// The URI SAN of whoever opened the HBONE tunnel that the request came through. Istio ends that
+    /// mutual TLS on another listener, and passes the name on in filter state.
+    TunnelPeer,
     /// Dynamic metadata, as a serialized `envoy.config.core.v3.Metadata`.
     Metadata,
     /// The address and port of the upstream host, as text, once one has been picked.

@@ -164,8 +164,11 @@ impl<'a> Request<'a> {
             CertificateField::DnsSan => &self.dns_san,
             CertificateField::Subject => &self.subject,
         };
-        cell.get_or_init(|| self.attribute(Attribute::Certificate(field)))
-            .as_deref()
+        let read = || match (self.attribute(Attribute::Certificate(field)), field) {
+            (None, CertificateField::UriSan) => self.attribute(Attribute::TunnelPeer),
+            (name, _) => name,
+        };
+        cell.get_or_init(read).as_deref()
     }
 
     fn metadata(&self) -> Metadata<'_> {

@@ -120,7 +120,7 @@ features: [{{name: recs, match: {{path_prefix: /shop.Recs}}, disabled: true}}]"
         assert!((3_500_000..=3_630_000).contains(&pushback), "{pushback}");
 
         let killed = grpc_call(&envoy, "/shop.Recs/Get").await.unwrap_err();
-        assert_eq!(killed.code(), Code::Unavailable);
+        assert_eq!(killed.code(), Code::ResourceExhausted);
         assert_eq!(killed.metadata().get("x-feature-disabled").unwrap(), "recs");
     }
 }

@@ -41,7 +41,7 @@ pub(super) struct WrittenResponses {
     shed: Option<WrittenReply>,
     /// For a GET or HEAD of a killed feature. Default: 204, or 200 with a body.
     killed_read: Option<WrittenReply>,
-    /// For other methods. Default: 503, gRPC 14.
+    /// For other methods. Default: 429, gRPC 8.
     killed_write: Option<WrittenReply>,
 }
 
@@ -75,7 +75,8 @@ impl WrittenResponses {
             killed_read: killed_read
                 .compile(read_status, UNAVAILABLE)
                 .at("killed_read")?,
-            killed_write: refusal(self.killed_write, 503, UNAVAILABLE).at("killed_write")?,
+            // Every replica refuses alike, so a status that outlier detection counts would eject all.
+            killed_write: refusal(self.killed_write, 429, RESOURCE_EXHAUSTED).at("killed_write")?,
         })
     }
 }

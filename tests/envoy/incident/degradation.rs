@@ -42,7 +42,7 @@ async fn a_deepening_queue_browns_out_then_kills_and_both_end_by_themselves() {
     );
     assert_eq!(
         (write.status, write.header("x-feature-disabled")),
-        (503, Some("recs"))
+        (429, Some("recs"))
     );
 
     // Between the thresholds, for longer than a hold and a ramp.

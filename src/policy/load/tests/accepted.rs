@@ -29,7 +29,7 @@ fn an_empty_policy_protects_and_trusts_no_header() {
     ];
     assert_eq!(
         shapes.map(|shape| (shape.status, shape.grpc_status)),
-        [(429, 8), (503, 14), (204, 14), (503, 14)]
+        [(429, 8), (503, 14), (204, 14), (429, 8)]
     );
 }
 
