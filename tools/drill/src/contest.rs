@@ -1,6 +1,6 @@
 //! The runs of one drill, side by side.
 
-use spillway_sim::drills::{Drill, Group, Measure, Target, Trial};
+use spillway_sim::drills::{Drill, Measure, Target, Trial};
 
 use crate::run::{Contender, Run};
 
@@ -52,6 +52,20 @@ impl Contest {
         verdicts.reduce(|all, met| all && met)
     }
 
+    /// The targets for one measure.
+    pub fn targets(&self, measure: Measure) -> impl Iterator<Item = &Target> {
+        let all = self.drill.targets.iter();
+        all.filter(move |target| target.measure == measure)
+    }
+
+    /// Puts the label of the contender that a relative target is compared with in its text.
+    pub fn naming_reference(&self, text: &str) -> String {
+        match Contender::reference(&self.drill) {
+            Contender::Baseline => text.into(),
+            rival => text.replace("baseline", rival.label(&self.drill)),
+        }
+    }
+
     /// A sentence for each target that Spillway missed in each run.
     pub fn misses(&self) -> Vec<String> {
         self.sentences(|run| self.misses_of(run))
@@ -64,7 +78,10 @@ impl Contest {
 
     fn misses_of(&self, run: &Run) -> Vec<String> {
         match run.contender {
-            Contender::Spillway => self.trial(run).misses(&self.drill),
+            Contender::Spillway => {
+                let misses = self.trial(run).misses(&self.drill);
+                misses.iter().map(|it| self.naming_reference(it)).collect()
+            }
             _ => Vec::new(),
         }
     }
@@ -79,10 +96,7 @@ impl Contest {
     }
 
     fn trial(&self, run: &Run) -> Trial {
-        let reference = match self.drill.group {
-            Group::Harm => Contender::None,
-            Group::Overload => Contender::Baseline,
-        };
+        let reference = Contender::reference(&self.drill);
         let reference = self.runs_of(reference).find(|other| other.seed == run.seed);
         Trial {
             outcome: run.outcome.clone(),

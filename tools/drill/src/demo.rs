@@ -30,8 +30,7 @@ pub async fn play(setup: &Setup) -> anyhow::Result<Contest> {
             "  time  offered/s  served/s {:FULL_BAR$}  critical served",
             ""
         );
-        let (module, seed) = (&setup.module, setup.seed.into());
-        runs.push(run::play(&drill, contender, module, seed, progress(&drill)).await?);
+        runs.push(run::play(&drill, contender, setup, progress(&drill)).await?);
     }
     let contest = Contest { drill, runs };
     println!("\nDuring the overload\n\n{}", summary(&contest));

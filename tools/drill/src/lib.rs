@@ -2,7 +2,8 @@
 //!
 //! The drills, their clients and services, and their scoring are those of `spillway-sim`.
 //! [`driver`] gives the clients and services real sockets, [`run`] puts Envoy between them, and
-//! [`report`] says how it went. [`cost`] measures the CPU and memory that the filter takes.
+//! [`report`] says how it went. [`servers`] has real programs in place of the model services.
+//! [`cost`] measures the CPU and memory that the filter takes.
 
 pub mod contest;
 pub mod cost;
@@ -11,6 +12,7 @@ pub mod driver;
 mod net;
 pub mod report;
 pub mod run;
+pub mod servers;
 
 use std::net::{Ipv4Addr, SocketAddr};
 

@@ -2,13 +2,13 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::thread::available_parallelism;
 
-use anyhow::{Error, ensure};
+use anyhow::ensure;
 use clap::{Args, Parser};
 use serde_json::{Map, Value};
 use spillway_drill::contest::Contest;
 use spillway_drill::run::{self, Contender, Setup};
-use spillway_drill::{cost, demo, report};
-use spillway_sim::drills::{self, Drill, Variation};
+use spillway_drill::{cost, demo, report, servers};
+use spillway_sim::drills::{Drill, Variation};
 
 /// Measures Spillway through a real Envoy
 #[derive(Parser)]
@@ -23,7 +23,7 @@ enum Command {
 
 #[derive(Args)]
 struct Drills {
-    /// The drills to run, or the groups harm and overload [default: all]
+    /// The drills to run, or groups of them such as harm, overload and servers [default: all]
     #[arg(value_name = "DRILL")]
     names: Vec<String>,
     /// The contenders to run, with commas between [default: all]
@@ -41,13 +41,13 @@ struct Drills {
     /// Exits with an error if a target is missed
     #[arg(long)]
     strict: bool,
+    /// Sections to set in Spillway's policy, such as "concurrency: {algorithm: fixed, limit: 20}"
+    #[arg(long, value_name = "YAML", value_parser = sections)]
+    policy: Option<Map<String, Value>>,
     #[command(flatten)]
     setup: Setup,
     #[command(flatten)]
     variation: Variation,
-    /// Sections to set in Spillway's policy, such as "concurrency: {algorithm: fixed, limit: 20}"
-    #[arg(long, value_name = "YAML", value_parser = sections)]
-    policy: Option<Map<String, Value>>,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -75,7 +75,7 @@ fn set_sections(drill: &mut Drill, sections: &Map<String, Value>) {
 }
 
 async fn run_drills(options: Drills) -> anyhow::Result<()> {
-    let mut drills = drills::select(&options.names, &options.variation).map_err(Error::msg)?;
+    let mut drills = servers::select(&options.names, &options.variation).await?;
     if let Some(sections) = &options.policy {
         drills
             .iter_mut()
@@ -83,9 +83,9 @@ async fn run_drills(options: Drills) -> anyhow::Result<()> {
     }
     let cores = || anyhow::Ok(available_parallelism()?.try_into()?);
     let jobs = options.jobs.map_or_else(cores, Ok)?;
-    let (module, first) = (&options.setup.module, u64::from(options.setup.seed));
-    let seeds = first..first + u64::from(options.seeds.get());
-    let contests = run::play_all(drills, &options.contenders, module, seeds, jobs).await?;
+    let setup = &options.setup;
+    let seeds = setup.seed..setup.seed.saturating_add(options.seeds.get().into());
+    let contests = run::play_all(drills, &options.contenders, setup, seeds, jobs).await?;
     ensure!(!contests.is_empty(), "those drills have other contenders");
     println!("\n{}", report::markdown(&contests));
     save(&contests, &options.out)?;

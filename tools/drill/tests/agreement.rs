@@ -1,8 +1,6 @@
 //! One scenario gives the same outcome through real Envoy as in virtual time.
 
-use std::path::Path;
-
-use spillway_drill::run::{self, Contender};
+use spillway_drill::run::{self, Contender, Setup};
 use spillway_sim::drills::{self, Drill};
 use spillway_sim::{Outcome, Scenario, Simulation};
 
@@ -31,7 +29,12 @@ async fn real_and_virtual_time_agree() {
         scenario,
         ..drills::named("spike")
     };
-    let playing = run::play(&drill, Contender::None, Path::new("unused"), 0, |_| ());
+    let setup = Setup {
+        module: "unused".into(),
+        seed: 0,
+        adaptive: Default::default(),
+    };
+    let playing = run::play(&drill, Contender::None, &setup, |_| ());
     let real = playing.await.unwrap().outcome;
 
     let fates = |outcome: &Outcome| {

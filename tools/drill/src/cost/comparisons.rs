@@ -9,7 +9,7 @@ use super::Options;
 use super::bench::Row;
 use super::rounds::Comparison;
 use super::workload::Workload;
-use crate::run::adaptive_concurrency;
+use crate::run::Adaptive;
 
 /// Requests per second that no benchmark reaches.
 const AMPLE: u32 = 1_000_000;
@@ -18,7 +18,7 @@ pub fn filters(options: &Options) -> Comparison {
     let native = bare()
         .before(local_rate_limit())
         // Any lower, and it refuses requests while it measures its baseline.
-        .before(adaptive_concurrency(64));
+        .before(Adaptive::default().filter(64));
     let mut rows = vec![
         row("none", "No filter", bare()),
         row(

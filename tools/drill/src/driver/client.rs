@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 
 use http::{Request, Version};
 use http_body_util::BodyExt;
-use spillway_sim::RequestId;
 use spillway_sim::world::{Answer, Call, Head};
+use spillway_sim::{Marks, RequestId};
 use tokio::task::JoinHandle;
 
 use super::body::SlowBody;
@@ -78,6 +78,11 @@ async fn exchange(
     let answer = Answer::new(head.status.as_u16(), |name| {
         head.headers.get(name)?.to_str().ok()
     });
+    // Envoy's router adds this to a response that came from a host.
+    if head.headers.contains_key("x-envoy-upstream-service-time") {
+        let marks = Marks::of(|name| head.headers.contains_key(name));
+        reporter.send(Report::Relayed(id, marks));
+    }
     reporter.send(Report::Answered(id, answer));
     let is_whole = body.collect().await.is_ok();
     reporter.send(Report::Closed { id, is_whole });

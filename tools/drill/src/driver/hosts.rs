@@ -15,20 +15,33 @@ use crate::net::{Port, Server};
 pub struct Hosts {
     /// On loopback, by service and replica.
     pub ports: Vec<Vec<u16>>,
+    /// They are programs of their own, which report nothing.
+    pub(super) are_real: bool,
     pub(super) reporter: Reporter,
     pub(super) reports: mpsc::UnboundedReceiver<Report>,
     _servers: Vec<Server>,
 }
 
 impl Hosts {
-    pub fn start(scenario: &Scenario) -> io::Result<Self> {
+    /// For a drill that starts its own.
+    pub fn real() -> Self {
         let (sender, reports) = mpsc::unbounded_channel();
-        let reporter = Reporter(sender);
+        Self {
+            ports: Vec::new(),
+            are_real: true,
+            reporter: Reporter(sender),
+            reports,
+            _servers: Vec::new(),
+        }
+    }
+
+    pub fn start(scenario: &Scenario) -> io::Result<Self> {
+        let none = Self::real();
         let (mut ports, mut servers) = (Vec::new(), Vec::new());
         for service in &scenario.services {
             let of_service: &mut Vec<u16> = ports.push_mut(Vec::new());
             for replica in 0..service.replicas {
-                let (port, reporter) = (Port::bind()?, reporter.clone());
+                let (port, reporter) = (Port::bind()?, none.reporter.clone());
                 of_service.push(port.address.port());
                 servers.push(
                     port.serve_with(move |request| handle(request, replica, reporter.clone())),
@@ -37,9 +50,9 @@ impl Hosts {
         }
         Ok(Self {
             ports,
-            reporter,
-            reports,
+            are_real: false,
             _servers: servers,
+            ..none
         })
     }
 }

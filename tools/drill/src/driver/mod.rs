@@ -37,6 +37,8 @@ enum Report {
         responder: Responder,
     },
     ReceivedBody(RequestId),
+    /// The answer that follows is a host's, and not the proxy's own.
+    Relayed(RequestId, Marks),
     Answered(RequestId, Answer),
     Closed {
         id: RequestId,
@@ -73,6 +75,7 @@ pub struct Played {
 struct Driver<'a> {
     world: World<'a>,
     client: Client,
+    has_real_hosts: bool,
     exchanges: HashMap<RequestId, Exchange>,
     /// How far behind its schedule each request was sent.
     lateness_ms: Vec<f64>,
@@ -89,6 +92,7 @@ pub async fn play(
     let mut driver = Driver {
         world,
         client: Client::new(proxies, hosts.reporter.clone()),
+        has_real_hosts: hosts.are_real,
         exchanges: HashMap::new(),
         lateness_ms: Vec::new(),
         broken: 0,
@@ -136,6 +140,10 @@ impl Driver<'_> {
                 }
             }
             Report::ReceivedBody(id) => self.world.received_body(id),
+            // Only now does the world learn that a real host got the request. Its model of the host
+            // counts the work, and has nobody to respond to.
+            Report::Relayed(id, marks) if self.has_real_hosts => self.world.received(id, 0, marks),
+            Report::Relayed(..) => {}
             Report::Answered(id, answer) => self.world.answered(id, answer),
             Report::Closed { id, is_whole } => {
                 self.exchanges.remove(&id);

@@ -6,6 +6,7 @@ use spillway_sim::plot::escape;
 use super::{plots, target_text, worst_and_each};
 use crate::contest::Contest;
 use crate::run::Contender;
+use crate::servers::System;
 
 pub fn page(contests: &[Contest]) -> String {
     let verdicts: Vec<_> = contests.iter().flat_map(verdicts).collect();
@@ -75,13 +76,18 @@ fn section(contest: &Contest) -> String {
 fn setup(contest: &Contest) -> String {
     let scenario = &contest.drill.scenario;
     let service = &scenario.services[0];
+    let kind = match System::of(&contest.drill) {
+        Some(system) => format!("{}, measured on this machine", system.name()),
+        None => format!(
+            "{} × {} workers, work of {:.0} ms (σ {})",
+            service.replicas,
+            service.workers,
+            service.work.mean() * 1000.0,
+            service.work.sigma,
+        ),
+    };
     format!(
-        "Service: {} × {} workers, work of {:.0} ms (σ {}), {:.0} requests/s. Proxies: {}. \
-         Deadline: {} s. The plots are of seed {}.",
-        service.replicas,
-        service.workers,
-        service.work.mean() * 1000.0,
-        service.work.sigma,
+        "Service: {kind}, {:.0} requests/s. Proxies: {}. Deadline: {} s. The plots are of seed {}.",
         service.capacity(),
         scenario.proxies,
         scenario.loads[0].deadline,
@@ -90,9 +96,9 @@ fn setup(contest: &Contest) -> String {
 }
 
 fn figure(contest: &Contest, contender: Contender, measure: Measure) -> String {
-    let target = contest.drill.target(measure);
-    let target = target.filter(|_| contender == Contender::Spillway);
-    let (class, sign) = badge(target.and_then(|target| contest.met(target)));
+    let targets = (contest.targets(measure)).filter(|_| contender == Contender::Spillway);
+    let verdicts = targets.filter_map(|target| contest.met(target));
+    let (class, sign) = badge(verdicts.reduce(|all, met| all && met));
     let value = worst_and_each(contest, measure, contender);
     format!("<td class='{class}'>{sign}{value}</td>")
 }

@@ -10,6 +10,7 @@ use spillway_sim::drills::{Group, Measure};
 
 use crate::contest::Contest;
 use crate::run::{Contender, Run};
+use crate::servers::group_of;
 use crate::table::Table;
 
 /// Writes the page, and each drill's two main plots as an image. Returns the page's path.
@@ -26,30 +27,40 @@ pub fn save(contests: &[Contest], folder: &Path) -> io::Result<PathBuf> {
 }
 
 pub fn markdown(contests: &[Contest]) -> String {
-    let (of_harm, others): (Vec<_>, Vec<_>) = contests
-        .iter()
-        .partition(|it| it.drill.group == Group::Harm);
-    let (of_features, against_rivals): (Vec<_>, Vec<_>) = others
-        .into_iter()
-        .partition(|it| it.drill.baseline.is_some());
     let mut parts = Vec::new();
-    if !of_harm.is_empty() {
-        parts.push(format!("Do no harm\n\n{}", harm(&of_harm)));
-    }
-    if !against_rivals.is_empty() {
-        let table = overview(&against_rivals);
-        parts.push(format!(
-            "Goodput / protected served / protected p99\n\n{table}"
-        ));
-    }
-    for contest in of_features {
-        parts.push(format!("{}\n\n{}", contest.drill.name, detail(contest)));
+    for alike in by_table(contests) {
+        let (drill, group) = (&alike[0].drill, group_of(&alike[0].drill));
+        parts.push(if drill.group == Group::Harm {
+            format!("{group}\n\n{}", harm(&alike))
+        } else if drill.baseline.is_some() {
+            format!("{}\n\n{}", drill.name, detail(alike[0]))
+        } else {
+            let labels = Vec::from_iter(drill.measures().iter().map(|it| it.label()));
+            format!("{group}: {}\n\n{}", labels.join(" / "), overview(&alike))
+        });
     }
     let misses: Vec<_> = contests.iter().flat_map(Contest::misses).collect();
     parts.push(bullets("Missed targets", &misses));
     let caveats: Vec<_> = contests.iter().flat_map(Contest::caveats).collect();
     parts.push(bullets("Disturbed runs", &caveats));
     parts.join("\n")
+}
+
+/// Drills share a table if they have the same group and measures, and no baseline.
+fn by_table(contests: &[Contest]) -> Vec<Vec<&Contest>> {
+    let key = |Contest { drill, .. }: &Contest| {
+        let own = drill.baseline.as_ref().map(|_| drill.name);
+        let measures = (drill.group != Group::Harm).then(|| drill.measures());
+        (group_of(drill), own, measures)
+    };
+    let mut tables: Vec<Vec<&Contest>> = Vec::new();
+    for contest in contests {
+        match tables.iter_mut().find(|it| key(it[0]) == key(contest)) {
+            Some(table) => table.push(contest),
+            None => tables.push(vec![contest]),
+        }
+    }
+    tables
 }
 
 /// A row for each target of each drill.
@@ -69,14 +80,14 @@ fn harm(contests: &[&Contest]) -> Table {
     table
 }
 
-/// A row for each drill, and with several seeds one for each. All have the same contenders.
+/// A row for each drill, and with several seeds one for each. All have the same contenders and measures.
 fn overview(contests: &[&Contest]) -> Table {
     let labels = contests[0]
         .contenders()
         .map(|it| it.label(&contests[0].drill));
     let mut table = Table::new(["Drill"].into_iter().chain(labels).chain(["Target"]));
     let cell = |show: &dyn Fn(Measure) -> String| {
-        Vec::from_iter(Measure::usual(Group::Overload).iter().copied().map(show)).join(" / ")
+        Vec::from_iter(contests[0].drill.measures().into_iter().map(show)).join(" / ")
     };
     for contest in contests {
         let has_several = contest.rounds().count() > 1;
@@ -135,8 +146,10 @@ fn worst_and_each(contest: &Contest, measure: Measure, contender: Contender) -> 
 }
 
 fn target_text(contest: &Contest, measure: Measure) -> String {
-    let target = contest.drill.target(measure);
-    target.map_or("–".into(), ToString::to_string)
+    match Vec::from_iter(contest.targets(measure).map(ToString::to_string)).as_slice() {
+        [] => "–".into(),
+        targets => contest.naming_reference(&targets.join(", ")),
+    }
 }
 
 fn bullets(title: &str, items: &[String]) -> String {

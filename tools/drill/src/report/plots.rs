@@ -6,6 +6,7 @@ use spillway_sim::plot::{BLUE, GREEN, GREY, Line, ORANGE, PURPLE, Plot, RED, Str
 use spillway_sim::statistics::{percent, quantile};
 
 use crate::run::{Contender, Run};
+use crate::servers::System;
 
 pub fn colour(contender: Contender) -> &'static str {
     match contender {
@@ -33,8 +34,10 @@ pub fn of(drill: &Drill, runs: &[Run]) -> Vec<Plot> {
         }),
         round.gauge("Concurrency limit", |point| point.limit),
         round.gauge("Queue depth in the proxy", |point| point.queue_depth),
-        round.gauge("Queue depth in the service", |point| point.service_queue),
     ];
+    if System::of(drill).is_none() {
+        plots.push(round.gauge("Queue depth in the service", |point| point.service_queue));
+    }
     if drill.scenario.loads.iter().any(|load| load.retries > 0) {
         let retries = |point: &Point| round.per_second(point.retries);
         plots.insert(1, round.compare("Retries per second", retries));

@@ -1,21 +1,19 @@
 //! The ways to protect a service, as Envoy configuration.
 
-use std::path::Path;
-
 use clap::ValueEnum;
-use serde_json::{Value, json};
 use spillway_rig::{Config, Envoy};
-use spillway_sim::Point;
-use spillway_sim::drills::{Drill, Group};
+use spillway_sim::drills::{Drill, Group, Measure};
+use spillway_sim::{Point, Scenario};
 
-/// Both the connections and the pending requests: what suits the spike best.
-const BREAKER_SIZE: u32 = 20;
+use super::Setup;
+use super::rivals::{breaker_size, circuit_breaker};
+use crate::servers::System;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Contender {
     /// No protection
     None,
-    /// Envoy's circuit breaker, tuned to the spike
+    /// Envoy's circuit breaker, sized to the service
     Breaker,
     /// Envoy's adaptive_concurrency filter
     Adaptive,
@@ -36,16 +34,29 @@ impl Contender {
         }
     }
 
+    /// The one with which the drill's targets compare Spillway.
+    pub fn reference(drill: &Drill) -> Self {
+        match drill.baseline {
+            Some(_) => Self::Baseline,
+            None if drill.group == Group::Harm => Self::None,
+            None if drill.target(Measure::Unharmed).is_some() => Self::None,
+            None => Self::Adaptive,
+        }
+    }
+
     /// Those of `wanted` that take part in a drill. If none is wanted, all are.
     pub fn in_drill(drill: &Drill, wanted: &[Self]) -> Vec<Self> {
         let is_wanted = |contender| wanted.is_empty() || wanted.contains(&contender);
-        let takes_part = |contender: &Self| match (contender, drill.group) {
-            (Self::Spillway, _) => is_wanted(Self::Spillway),
+        let takes_part = |contender: &Self| match contender {
+            Self::Spillway => is_wanted(Self::Spillway),
             // Harm is measured against it.
-            (Self::None, Group::Harm) => is_wanted(Self::None) || is_wanted(Self::Spillway),
-            (_, Group::Harm) => false,
-            (Self::Baseline, _) => drill.baseline.is_some() && is_wanted(Self::Baseline),
-            (&rival, _) => drill.baseline.is_none() && is_wanted(rival),
+            Self::None if Self::reference(drill) == Self::None => {
+                is_wanted(Self::None) || is_wanted(Self::Spillway)
+            }
+            _ if drill.group == Group::Harm => false,
+            Self::Baseline => drill.baseline.is_some() && is_wanted(Self::Baseline),
+            Self::Breaker if System::of(drill).is_some() => wanted.contains(contender),
+            &rival => drill.baseline.is_none() && is_wanted(rival),
         };
         Self::value_variants()
             .iter()
@@ -54,38 +65,33 @@ impl Contender {
             .collect()
     }
 
-    /// Adds this protection to an Envoy that has these clusters.
-    pub(super) fn protect(
-        self,
-        config: Config,
-        clusters: &[String],
-        drill: &Drill,
-        module: &Path,
-    ) -> Config {
+    /// Adds this protection to an Envoy that has a cluster for each of the drill's services.
+    pub(super) fn protect(self, config: Config, drill: &Drill, setup: &Setup) -> Config {
+        let (scenario, module) = (&drill.scenario, &setup.module);
         match (self, &drill.baseline) {
             (Self::None, _) => config,
-            (Self::Breaker, _) => clusters.iter().fold(config, |config, cluster| {
-                config.patch_cluster(cluster, circuit_breaker())
+            (Self::Breaker, _) => scenario.services.iter().fold(config, |config, service| {
+                config.patch_cluster(&service.name, circuit_breaker(service, scenario))
             }),
-            (Self::Adaptive, _) => config.before(adaptive_concurrency(3)),
+            (Self::Adaptive, _) => config.before(setup.adaptive.filter_for(scenario)),
             (Self::Baseline, Some(baseline)) => config.policy(&baseline.policy).module(module),
             (Self::Baseline | Self::Spillway, _) => config.policy(&drill.policy).module(module),
         }
     }
 
-    /// The limit, the requests in flight and the queue's depth, summed over `clusters`. Each is 0
+    /// The limit, the requests in flight and the queue's depth, summed over the services. Each is 0
     /// where this protection has none.
-    pub(super) async fn gauges(self, envoy: &Envoy, clusters: &[String]) -> [u64; 3] {
+    pub(super) async fn gauges(self, envoy: &Envoy, scenario: &Scenario) -> [u64; 3] {
         match self {
             Self::None => [0; 3],
             Self::Breaker => {
-                let mut pending = 0;
-                for cluster in clusters {
-                    pending += envoy
-                        .stat(&format!("cluster.{cluster}.upstream_rq_pending_active"))
-                        .await;
+                let (mut limit, mut pending) = (0, 0);
+                for service in &scenario.services {
+                    let stat = format!("cluster.{}.upstream_rq_pending_active", service.name);
+                    limit += breaker_size(service, scenario);
+                    pending += envoy.stat(&stat).await;
                 }
-                [u64::from(BREAKER_SIZE) * clusters.len() as u64, 0, pending]
+                [limit, 0, pending]
             }
             Self::Adaptive => {
                 let limit =
@@ -98,22 +104,4 @@ impl Contender {
             }
         }
     }
-}
-
-fn circuit_breaker() -> Value {
-    json!({"circuit_breakers": {"thresholds": [{
-        "max_connections": BREAKER_SIZE,
-        "max_pending_requests": BREAKER_SIZE,
-    }]}})
-}
-
-/// The filter has no defaults for its two intervals. Its default `min_concurrency` is 3.
-pub fn adaptive_concurrency(min_concurrency: u32) -> Value {
-    json!({"name": "adaptive_concurrency", "typed_config": {
-        "@type": "type.googleapis.com/envoy.extensions.filters.http.adaptive_concurrency.v3.AdaptiveConcurrency",
-        "gradient_controller_config": {
-            "concurrency_limit_params": {"concurrency_update_interval": "0.1s"},
-            "min_rtt_calc_params": {"interval": "60s", "min_concurrency": min_concurrency},
-        },
-    }})
 }

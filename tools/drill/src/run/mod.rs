@@ -1,13 +1,15 @@
 //! Plays drills through real Envoy.
 
 mod contender;
+mod rivals;
 mod stage;
+mod tiers;
 mod wrk;
 
 use std::convert::Infallible;
 use std::num::NonZeroU16;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,10 +19,13 @@ use spillway_sim::{Outcome, Record};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until};
 
-pub use self::contender::{Contender, adaptive_concurrency};
+pub use self::contender::Contender;
+pub use self::rivals::Adaptive;
 use self::stage::Stage;
+use self::tiers::Tiers;
 use crate::contest::Contest;
 use crate::driver::{self, Hosts, Played};
+use crate::servers::System;
 
 /// What all runs have in common.
 #[derive(Clone, Debug, clap::Args)]
@@ -31,6 +36,8 @@ pub struct Setup {
     /// Decides the arrivals and the work; each contender gets the same
     #[arg(long, default_value_t = 1)]
     pub seed: u32,
+    #[command(flatten)]
+    pub adaptive: Adaptive,
 }
 
 /// What happened in one drill with one contender and one seed.
@@ -46,22 +53,32 @@ pub struct Run {
 pub async fn play(
     drill: &Drill,
     contender: Contender,
-    module: &Path,
-    seed: u64,
+    setup: &Setup,
     watch: impl FnMut(&Record),
 ) -> anyhow::Result<Run> {
+    let seed = setup.seed.into();
     let scenario = &drill.scenario.with_seed(seed);
     let Played {
         outcome,
         disturbances,
     } = if saturates_proxy(drill) {
         let host = wrk::Host::start()?;
-        let stage = Stage::set(drill, contender, module, &[vec![host.port]]).await?;
+        let stage = Stage::set(drill, contender, setup, &[vec![host.port]]).await?;
         let playing = wrk::play(scenario, stage.entrances()[0], &host);
         with_stats(playing, &stage, scenario.interval).await?
+    } else if let Some(system) = System::of(drill) {
+        let tiers = Tiers::start(system, drill, contender, setup).await?;
+        let (world, mut hosts) = (World::new(scenario).observed_by(watch), Hosts::real());
+        let entrances = tiers.edge().entrances();
+        let (stage, server) = tiers.bottleneck();
+        let drift = system.drift(server, drill).await?;
+        let playing = driver::play(world, &entrances, &mut hosts);
+        let mut played = with_stats(playing, stage, scenario.interval).await?;
+        played.disturbances.extend(drift);
+        played
     } else {
         let mut hosts = Hosts::start(scenario)?;
-        let stage = Stage::set(drill, contender, module, &hosts.ports).await?;
+        let stage = Stage::set(drill, contender, setup, &hosts.ports).await?;
         let (world, entrances) = (World::new(scenario).observed_by(watch), stage.entrances());
         let playing = driver::play(world, &entrances, &mut hosts);
         with_stats(playing, &stage, scenario.interval).await?
@@ -104,12 +121,12 @@ async fn keep_reading(stage: &Stage, interval: f64, gauges: &mut Vec<[u64; 3]>) 
 }
 
 /// Plays each drill with each seed and each of `contenders` that takes part in it, `jobs` runs at
-/// a time. A drill that saturates the proxy runs alone.
+/// a time. A drill that saturates a core, the proxy's or a real server's, runs alone.
 pub async fn play_all(
     drills: Vec<Drill>,
     contenders: &[Contender],
-    module: &Path,
-    seeds: Range<u64>,
+    setup: &Setup,
+    seeds: Range<u32>,
     jobs: NonZeroU16,
 ) -> anyhow::Result<Vec<Contest>> {
     let turns = Arc::new(Semaphore::new(jobs.get().into()));
@@ -118,7 +135,7 @@ pub async fn play_all(
         let mut runs = Vec::new();
         for seed in seeds.clone() {
             for contender in Contender::in_drill(&drill, contenders) {
-                let needed = if saturates_proxy(&drill) {
+                let needed = if saturates_proxy(&drill) || System::of(&drill).is_some() {
                     jobs.get()
                 } else {
                     1
@@ -129,14 +146,20 @@ pub async fn play_all(
                     "{name}, {label}, seed {seed}: {:.0} s",
                     drill.scenario.seconds
                 );
-                let (drill, module) = (drill.clone(), module.to_owned());
+                let (drill, setup) = (
+                    drill.clone(),
+                    Setup {
+                        seed,
+                        ..setup.clone()
+                    },
+                );
                 runs.push(tokio::task::spawn_blocking(move || {
                     let _turn = turn;
                     // With a runtime of its own, a run leaves no connection or timer behind.
                     let runtime = tokio::runtime::Builder::new_current_thread()
                         .enable_all()
                         .build()?;
-                    runtime.block_on(play(&drill, contender, &module, seed, |_| ()))
+                    runtime.block_on(play(&drill, contender, &setup, |_| ()))
                 }));
             }
         }

@@ -1,7 +1,6 @@
 //! The Envoys of one run.
 
 use std::net::SocketAddr;
-use std::path::Path;
 
 use serde_json::json;
 use spillway_rig::Config;
@@ -9,7 +8,7 @@ use spillway_sim::Scenario;
 use spillway_sim::drills::Drill;
 use tokio::sync::Mutex;
 
-use super::Contender;
+use super::{Contender, Setup};
 use crate::Proxy;
 use crate::driver::LOAD_HEADER;
 
@@ -18,7 +17,7 @@ static STARTING: Mutex<()> = Mutex::const_new(());
 
 pub struct Stage {
     contender: Contender,
-    clusters: Vec<String>,
+    scenario: Scenario,
     proxies: Vec<Proxy>,
     /// One in front of each proxy, or none.
     calling_envoys: Vec<Proxy>,
@@ -29,15 +28,14 @@ impl Stage {
     pub async fn set(
         drill: &Drill,
         contender: Contender,
-        module: &Path,
+        setup: &Setup,
         ports: &[Vec<u16>],
     ) -> anyhow::Result<Self> {
         let _turn = STARTING.lock().await;
         let scenario = &drill.scenario;
-        let clusters = Vec::from_iter(scenario.services.iter().map(|it| it.name.clone()));
         let (mut proxies, mut calling_envoys) = (Vec::new(), Vec::new());
         for _ in 0..scenario.proxies {
-            let config = contender.protect(gateway(scenario, ports), &clusters, drill, module);
+            let config = contender.protect(gateway(scenario, ports), drill, setup);
             let proxy = Proxy::start(config).await?;
             if scenario.mesh_retries > 0 {
                 calling_envoys.push(Proxy::start(calling_envoy(&proxy, scenario)).await?);
@@ -46,7 +44,7 @@ impl Stage {
         }
         Ok(Self {
             contender,
-            clusters,
+            scenario: scenario.clone(),
             proxies,
             calling_envoys,
         })
@@ -65,7 +63,7 @@ impl Stage {
     pub async fn gauges(&self) -> [u64; 3] {
         let mut sums = [0; 3];
         for proxy in &self.proxies {
-            let gauges = self.contender.gauges(&proxy.envoy, &self.clusters).await;
+            let gauges = self.contender.gauges(&proxy.envoy, &self.scenario).await;
             sums = std::array::from_fn(|index| sums[index] + gauges[index]);
         }
         sums
@@ -108,7 +106,8 @@ fn gateway(scenario: &Scenario, ports: &[Vec<u16>]) -> Config {
             },
         }));
     }
-    config
+    // A real tier's calls do not say which load they are for.
+    config.route_to("/", &scenario.services[0].name)
 }
 
 fn calling_envoy(proxy: &Proxy, scenario: &Scenario) -> Config {
