@@ -1,5 +1,6 @@
-# Spillway on an Envoy Gateway. Apply it in the Gateway's namespace. Each route rule gets a pool of
-# its own.
+# Rendered from the chart with: -f chart/examples/envoy-gateway.yaml
+# docs/istio.md has the steps.
+# Each route rule gets a pool of its own.
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: EnvoyExtensionPolicy
 metadata:
@@ -16,8 +17,11 @@ spec:
       # Traffic keeps flowing if the module cannot be loaded.
       failOpen: true
       config:
-        name: ingress
-        # Changes no traffic, and reports what it would have done. Then change it to `enforce`.
         mode: observe
+        name: ingress
         rate_limits:
-          - {name: exports, match: {path_prefix: /exports}, limit: 10, period: 1h}
+        - limit: 10
+          match:
+            path_prefix: /exports
+          name: exports
+          period: 1h

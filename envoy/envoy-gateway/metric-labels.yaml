@@ -1,3 +1,5 @@
+# Rendered from the chart with: -f chart/examples/envoy-gateway.yaml
+# docs/istio.md has the steps.
 # Gives Spillway's metrics their labels. Name it in the Gateway:
 #
 #   infrastructure:

@@ -1,29 +1,34 @@
-# Spillway on Istio's ingress gateway. Each service behind it gets a pool of its own.
+# Rendered from the chart with: -f chart/examples/gateway.yaml -n istio-system
+# docs/istio.md has the steps.
 apiVersion: extensions.istio.io/v1alpha1
 kind: WasmPlugin
 metadata:
   name: spillway-gateway
   namespace: istio-system
 spec:
-  # For a Kubernetes Gateway, replace the selector, in that Gateway's namespace, with
-  #   targetRefs: [{group: gateway.networking.k8s.io, kind: Gateway, name: NAME}]
   selector:
     matchLabels:
       istio: ingressgateway
-  # No `match`: to Istio a gateway is a CLIENT, so `mode: SERVER` would select nothing.
-  url: oci://registry.example.com/spillway:0.1.0
-  # After Istio's authentication, so the filter sees verified JWT claims.
+  # After Istio's authentication and authorization: the filter sees verified JWT claims, and a
+  # request that is denied takes no slot.
   phase: STATS
+  url: oci://registry.example.com/spillway:0.1.0
   # With any other strategy, a failed download denies all traffic.
   failStrategy: FAIL_OPEN
   pluginConfig:
-    name: ingress
-    mode: observe
-    # Users are told apart by their token, and everyone else by address.
-    caller:
-      - jwt_claim: sub
     address:
-      # Set this to the number of HTTP load balancers in front of the gateway.
       trusted_hops: 0
+    caller:
+    - jwt_claim: sub
+    mode: observe
+    name: ingress
     rate_limits:
-      - {name: exports, match: {path_prefix: /exports}, limit: 10, period: 1h}
+    - limit: 10
+      match:
+        path_prefix: /exports
+      name: exports
+      period: 1h
+    responses:
+      shed:
+        grpc_status: 8
+        status: 429

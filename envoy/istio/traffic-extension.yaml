@@ -1,5 +1,5 @@
-# sidecar.yaml as a TrafficExtension, which succeeds WasmPlugin from Istio 1.30. Apply only one of
-# the two. The comments there hold here too.
+# Rendered from the chart with: -f chart/examples/sidecar.yaml --set kind=TrafficExtension
+# docs/istio.md has the steps.
 apiVersion: extensions.istio.io/v1alpha1
 kind: TrafficExtension
 metadata:
@@ -8,19 +8,33 @@ spec:
   selector:
     matchLabels:
       app: orders
+  # Inbound only. Without this, the pods' own calls to other services are limited too.
   match:
     - mode: SERVER
+  # After Istio's authentication and authorization: the filter sees verified JWT claims, and a
+  # request that is denied takes no slot.
   phase: STATS
   wasm:
     url: oci://registry.example.com/spillway:0.1.0
+    # With any other strategy, a failed download denies all traffic.
     failStrategy: FAIL_OPEN
     pluginConfig:
-      name: orders
-      mode: observe
       caller:
-        - mtls: uri_san
+      - mtls: uri_san
       class:
         rules:
-          - {match: {path_prefix: /checkout}, class: critical}
+        - class: critical
+          match:
+            path_prefix: /checkout
+      mode: observe
+      name: orders
       rate_limits:
-        - {name: exports, match: {path_prefix: /exports}, limit: 10, period: 1h}
+      - limit: 10
+        match:
+          path_prefix: /exports
+        name: exports
+        period: 1h
+      responses:
+        shed:
+          grpc_status: 8
+          status: 429

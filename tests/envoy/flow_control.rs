@@ -2,16 +2,20 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use spillway_rig::{Batch, Config, Envoy, Pending, Protocol, Service, eventually};
 
 use crate::support::{queueing, shipped_manager, start_with_http2};
 
 const MIB: usize = 1 << 20;
 
+fn shipped_windows() -> Value {
+    shipped_manager()["http2_protocol_options"].take()
+}
+
 /// An Envoy whose only slot is taken.
-async fn busy_envoy() -> (Envoy, Service, Pending) {
-    let windows = json!({"http2_protocol_options": shipped_manager()["http2_protocol_options"]});
+async fn busy_envoy(windows: Value) -> (Envoy, Service, Pending) {
+    let windows = json!({"http2_protocol_options": windows});
     let (envoy, service) = start_with_http2(Config::new(queueing(1)).patch_manager(windows)).await;
     let running = envoy.get("/running").hold().spawn();
     service.wait_for_held(1).await;
@@ -35,7 +39,7 @@ async fn wait_for_stall(upload: &Pending) {
 
 #[tokio::test]
 async fn a_waiting_upload_stalls_in_bounded_memory_and_then_arrives_whole() {
-    let (envoy, service, _running) = busy_envoy().await;
+    let (envoy, service, _running) = busy_envoy(shipped_windows()).await;
     let body: Vec<u8> = (0..=250).collect::<Vec<_>>().repeat(20 * MIB / 251);
     let http1 = envoy.post("/upload", body.clone());
     let http2 = http1.clone().protocol(Protocol::Http2);
@@ -61,7 +65,11 @@ async fn a_waiting_upload_stalls_in_bounded_memory_and_then_arrives_whole() {
 
 #[tokio::test]
 async fn stalled_uploads_do_not_block_their_connection_for_one_that_is_let_in() {
-    let (envoy, service, _running) = busy_envoy().await;
+    expect_a_critical_upload_to_pass_stalled_ones(shipped_windows()).await;
+}
+
+pub async fn expect_a_critical_upload_to_pass_stalled_ones(windows: Value) {
+    let (envoy, service, _running) = busy_envoy(windows).await;
     let connection = envoy.connect(Protocol::Http2).await;
     let upload = envoy.post("/upload", vec![7; MIB]).on(&connection);
     let stalled = upload.clone().hold().times(40);

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use spillway_rig::{
-    Batch, Config, Envoy, PATIENCE, Prometheus, Service, checkout, eventually, yaml,
+    Batch, Config, Envoy, PATIENCE, Prometheus, Service, checkout, eventually, run, yaml,
 };
 
 use crate::istio::mesh;
@@ -40,12 +41,12 @@ fleet:
   rate_limit_service: {cluster: nowhere, domain: shop}
 ";
 
-fn shipped(name: &str) -> String {
+pub fn shipped(name: &str) -> String {
     fs::read_to_string(checkout("envoy/monitoring").join(name)).unwrap()
 }
 
 /// Rewrites each duration such as `5m`.
-fn sped_up(rules: &str) -> String {
+pub fn sped_up(rules: &str) -> String {
     let words = rules.split_inclusive([' ', '[', ']', ')', '\n']);
     let faster = |word: &str| {
         let (minutes, end) = word.split_once('m').filter(|(_, end)| end.len() == 1)?;
@@ -65,7 +66,7 @@ fn text(value: &Value) -> String {
     value.as_str().unwrap().to_owned()
 }
 
-async fn alerts_that_fired(prometheus: &Prometheus) -> BTreeSet<String> {
+pub async fn alerts_that_fired(prometheus: &Prometheus) -> BTreeSet<String> {
     let fired = prometheus
         .query("last_over_time(ALERTS{alertstate='firing'}[1h])")
         .await;
@@ -153,6 +154,8 @@ async fn an_overload_fires_every_alert_and_fills_every_panel() {
         .map(|rule| text(&rule["alert"]))
         .collect();
     let mut silent: BTreeSet<String> = alerts;
+    // It needs a proxy that has lost the filter, and has a test of its own.
+    silent.remove("SpillwayMissing");
     // Some alerts compare with a calm past, so a round that a busy machine spoils is played again.
     let deadline = Instant::now() + 3 * PATIENCE;
     loop {
@@ -170,4 +173,14 @@ async fn an_overload_fires_every_alert_and_fills_every_panel() {
         let has_data = series.iter().any(|series| series["value"][1] != "NaN");
         assert!(has_data, "no data for {query}");
     }
+}
+
+#[test]
+#[ignore = "needs Prometheus"]
+fn the_alerts_tell_a_failed_download_from_a_pod_that_is_gone_or_restarted() {
+    let mut promtool = Command::new("promtool");
+    run(promtool
+        .args(["test", "rules"])
+        .arg(checkout("tests/envoy/missing-filter.yaml")))
+    .unwrap();
 }

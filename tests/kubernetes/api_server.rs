@@ -1,15 +1,16 @@
 //! A Kubernetes API server on loopback, with no nodes and no controllers.
 
-use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::Result;
-use spillway_rig::{Process, eventually, free_port, run};
+use serde_json::json;
+use spillway_rig::{Process, checkout, eventually, free_port, run};
 use tempfile::TempDir;
 
 pub struct ApiServer {
-    port: u16,
-    token: String,
     server: Process,
     _etcd: Process,
     folder: TempDir,
@@ -51,9 +52,16 @@ impl ApiServer {
                 .arg("--service-account-key-file=accounts.key")
                 .arg("--service-account-signing-key-file=accounts.key"),
         );
+        let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": "apiserver.crt"});
+        let kubeconfig = json!({
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": "test", "user": {"token": token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "current-context": "test",
+        });
+        fs::write(folder.path().join("kubeconfig"), kubeconfig.to_string())?;
+        link_checkout(folder.path())?;
         let mut started = Self {
-            port,
-            token,
             server,
             _etcd: etcd,
             folder,
@@ -67,28 +75,43 @@ impl ApiServer {
     }
 
     /// Ignores the user's own kubeconfig, so it can reach no other cluster.
+    fn client(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.folder).env_clear();
+        command.env("PATH", env::var_os("PATH").unwrap_or_default());
+        command.env("HOME", self.folder.path());
+        command.env("KUBECONFIG", self.folder.path().join("kubeconfig"));
+        command
+    }
+
     pub fn kubectl(&self, arguments: &[&str]) -> Result<String> {
-        run(Command::new("kubectl")
-            .current_dir(&self.folder)
-            .args(["--kubeconfig=/dev/null", "--cache-dir=cache"])
-            .arg(format!("--server=https://127.0.0.1:{}", self.port))
-            .args([
-                "--certificate-authority=apiserver.crt",
-                "--token",
-                &self.token,
-            ])
-            .args(arguments))
+        run(self.client("kubectl").args(arguments))
+    }
+
+    /// Runs a script in what looks like a checkout, up to its first failure.
+    pub fn shell(&self, script: &str) -> Result<String> {
+        run(self.client("bash").args(["-euo", "pipefail", "-c", script]))
     }
 
     /// An unknown field is an error.
     pub fn apply(&self, manifest: &str) -> Result<String> {
         fs::write(self.folder.path().join("manifest.yaml"), manifest)?;
-        self.kubectl(&[
-            "apply",
-            "--server-side",
-            "--validate=strict",
-            "-f",
-            "manifest.yaml",
-        ])
+        self.apply_path(Path::new("manifest.yaml"))
     }
+
+    /// The same for a file or a folder.
+    pub fn apply_path(&self, path: &Path) -> Result<String> {
+        let apply = ["apply", "--server-side", "--validate=strict", "-f"];
+        run(self.client("kubectl").args(apply).arg(path))
+    }
+}
+
+fn link_checkout(folder: &Path) -> Result<()> {
+    for part in ["chart", "envoy"] {
+        symlink(checkout(part), folder.join(part))?;
+    }
+    // A test is in `deps`, below the command that `cargo test --workspace` has built.
+    let command = env::current_exe()?.with_file_name("../spillway");
+    fs::create_dir(folder.join("dist"))?;
+    Ok(symlink(command, folder.join("dist/spillway"))?)
 }

@@ -1,4 +1,5 @@
-# Puts etcd's user and password in the sidecar's environment, which restarts the pods:
+# Puts etcd's user and password in the sidecar's environment, which restarts the pods. Do it after
+# applying plugin.yaml: before Istio 1.31, a running filter keeps the environment that it started with.
 #
 #   kubectl create secret generic spillway-etcd --from-literal=user=spillway --from-file=password
 #   kubectl patch deployment orders --patch-file envoy/fleet/istio/etcd-login.yaml

@@ -1,4 +1,5 @@
-# One quota and one set of switches for all of a workload's pods. docs/fleet-switches.md has the steps.
+# Rendered from the chart with: -f chart/examples/fleet.yaml -f chart/examples/admin.yaml
+# docs/istio.md has the steps.
 apiVersion: extensions.istio.io/v1alpha1
 kind: WasmPlugin
 metadata:
@@ -7,35 +8,49 @@ spec:
   selector:
     matchLabels:
       app: orders
+  # Inbound only. Without this, the pods' own calls to other services are limited too.
   match:
     - mode: SERVER
-  url: oci://registry.example.com/spillway:0.1.0
+  # After Istio's authentication and authorization: the filter sees verified JWT claims, and a
+  # request that is denied takes no slot.
   phase: STATS
+  url: oci://registry.example.com/spillway:0.1.0
+  # With any other strategy, a failed download denies all traffic.
   failStrategy: FAIL_OPEN
   vmConfig:
-    # From the sidecar's environment, where etcd-login.yaml puts them.
+    # From the proxy's environment. A change here needs a restart of the pods before Istio 1.31.
     env:
       - {name: SPILLWAY_ETCD_USER, valueFrom: HOST}
       - {name: SPILLWAY_ETCD_PASSWORD, valueFrom: HOST}
   pluginConfig:
-    name: orders
-    # Istio names a cluster outbound|PORT||HOST. `istioctl proxy-config cluster POD` lists them.
+    admin:
+      tokens:
+      - name: oncall
+        role: operator
+        sha256: 5eca456b1894699d960db0e803e82497f3378588a9caacbf69ccb9b00675fe29
+    caller:
+    - mtls: uri_san
+    features:
+    - match:
+        path_prefix: /recommendations
+      name: recs
     fleet:
-      # A Service in the mesh. Its port's name must begin with grpc, so that the cluster is HTTP/2.
-      rate_limit_service:
-        cluster: outbound|8081||ratelimit.spillway.svc.cluster.local
-        domain: shop
-      # Outside the mesh: see service-entry.yaml.
       etcd:
         cluster: outbound|2379||etcd.example.com
         prefix: /spillway/orders
-    caller:
-      - mtls: uri_san
+      rate_limit_service:
+        cluster: outbound|8081||ratelimit.spillway.svc.cluster.local
+        domain: shop
+    mode: enforce
+    name: orders
     rate_limits:
-      - {name: api, match: {path_prefix: /api}, scope: fleet, limit: 10, period: 1m}
-    features:
-      - {name: recs, match: {path_prefix: /recommendations}}
-    admin:
-      tokens:
-        # Nobody has this token. Put in a line from `spillway token`.
-        - {name: oncall, role: operator, sha256: 5eca456b1894699d960db0e803e82497f3378588a9caacbf69ccb9b00675fe29}
+    - limit: 10
+      match:
+        path_prefix: /api
+      name: api
+      period: 1m
+      scope: fleet
+    responses:
+      shed:
+        grpc_status: 8
+        status: 429

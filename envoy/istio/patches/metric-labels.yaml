@@ -2,7 +2,8 @@
 #
 #   kubectl patch deployment orders --patch-file envoy/istio/patches/metric-labels.yaml
 #
-# For a whole mesh, list the same names in meshConfig.defaultConfig.extraStatTags.
+# For a whole mesh, list the same names in meshConfig.defaultConfig.extraStatTags. Istio has
+# deprecated both, with no successor for Wasm filters, and still obeys them.
 spec:
   template:
     metadata:

@@ -3,7 +3,10 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use spillway_rig::{Config, checkout, yaml};
+use spillway_rig::{Config, checkout, self_signed, yaml};
+
+/// The workloads that call.
+pub const WORKLOADS: [&str; 2] = ["cart", "search"];
 
 /// The built-in tags that can match anywhere in a name, and so in a label's value.
 const UNANCHORED_TAGS: [(&str, &str); 8] = [
@@ -29,11 +32,19 @@ pub fn shipped(path: &str) -> Value {
     yaml(fs::read_to_string(checkout("envoy").join(path)).unwrap())
 }
 
+pub fn certificate(workload: &str) -> String {
+    let identity = format!("URI:spiffe://cluster.local/ns/shop/sa/{workload}");
+    self_signed(workload, &identity)
+}
+
 /// The names in the shipped annotation.
 pub fn extra_stat_tags() -> Vec<String> {
     let patch = shipped("istio/patches/metric-labels.yaml");
     let tags =
         &patch["spec"]["template"]["metadata"]["annotations"]["sidecar.istio.io/extraStatTags"];
+    let of_gateways = shipped("istio/patches/gateway-metric-labels.yaml");
+    let annotations = &of_gateways["spec"]["infrastructure"]["annotations"];
+    assert_eq!(tags, &annotations["sidecar.istio.io/extraStatTags"]);
     tags.as_str()
         .unwrap()
         .split(',')
@@ -65,6 +76,11 @@ pub struct Manifest(Value);
 impl Manifest {
     pub fn shipped(name: &str) -> Self {
         Self(shipped(&format!("istio/{name}")))
+    }
+
+    pub fn enforcing(mut self) -> Self {
+        self.policy()["mode"] = "enforce".into();
+        self
     }
 
     pub fn policy(&mut self) -> &mut Value {

@@ -1,5 +1,10 @@
 //! The shipped manifests' policies, in Envoy set up as Istio and Envoy Gateway set it up.
 
+mod ambient;
+mod ejection;
+mod envoy_gateway;
+mod failed_pull;
+mod hbone;
 pub mod mesh;
 mod sidecar;
 
@@ -49,7 +54,7 @@ async fn run_in_a_sidecar(name: &str) {
     let mut manifest = Manifest::shipped(name);
     let mut sidecar = Sidecar::start(deployed(&mut manifest), Mode::Server).await;
     let exports = sidecar.outbound.get("/exports");
-    let callers = ["cart", "search"].map(|workload| exports.clone().header("x-workload", workload));
+    let callers = mesh::WORKLOADS.map(|workload| exports.clone().header("x-workload", workload));
 
     observe_then_enforce(&mut sidecar.envoy, manifest, callers).await;
     let served = [("outcome", "served"), ("pool", INBOUND_CLUSTER)];
@@ -85,10 +90,10 @@ async fn the_gateway_plugin_limits_each_user() {
 #[tokio::test]
 async fn two_plugins_in_both_directions_keep_their_own_buckets_and_pools() {
     let two_slots = |name: &str| {
-        let mut manifest = Manifest::shipped(name);
-        manifest.policy()["mode"] = "enforce".into();
+        let mut manifest = Manifest::shipped(name).enforcing();
         manifest.policy()["concurrency"] = json!({"algorithm": "fixed", "limit": 2});
         manifest.policy()["queue"] = json!({"size": 0});
+        manifest.policy()["responses"] = json!({});
         manifest
     };
     let second = mesh::second_filter(two_slots("gateway.yaml").plugin());
@@ -121,8 +126,7 @@ async fn two_plugins_in_both_directions_keep_their_own_buckets_and_pools() {
 
 #[tokio::test]
 async fn a_typo_keeps_traffic_flowing_on_a_new_pod_and_on_a_running_one() {
-    let mut good = Manifest::shipped("sidecar.yaml");
-    good.policy()["mode"] = "enforce".into();
+    let mut good = Manifest::shipped("sidecar.yaml").enforcing();
     let with_typo = |field: &str| {
         let mut manifest = good.clone();
         manifest.policy()[field] = json!([]);
@@ -150,26 +154,4 @@ async fn a_typo_keeps_traffic_flowing_on_a_new_pod_and_on_a_running_one() {
     assert_eq!(apply(&mut envoy, &mut second_typo).await, Err(Rejected));
     assert_eq!(envoy.get("/exports").await.status, 429);
     assert_eq!(envoy.get("/").await.status, 200);
-}
-
-#[tokio::test]
-async fn the_envoy_gateway_policy_observes() {
-    let extension = mesh::shipped("envoy-gateway/extension-policy.yaml");
-    let wasm = &extension["spec"]["wasm"][0];
-    let config = Config::new("").patch_plugin(json!({
-        "name": wasm["name"],
-        "fail_open": wasm["failOpen"],
-        "vm_config": {"vm_id": "envoyextensionpolicy/default/spillway/wasm/0"},
-        "configuration": mesh::json_text(&wasm["config"]),
-    }));
-    let (envoy, _service) = support::start_with(config).await;
-
-    assert_eq!(envoy.get("/exports").times(12).tally().await, [(200, 12)]);
-    envoy
-        .wait_for_stat(
-            REQUESTS,
-            &[("filter", "ingress"), ("outcome", "would_throttle")],
-            2,
-        )
-        .await;
 }

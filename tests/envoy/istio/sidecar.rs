@@ -1,14 +1,13 @@
 //! A sidecar's two listeners in one Envoy. The outbound one calls the inbound one over mutual TLS.
 
 use serde_json::{Value, json};
-use spillway_rig::{Client, Config, Envoy, Service, free_port, self_signed};
+use spillway_rig::{Client, Config, Envoy, Service, free_port};
 
+use super::mesh::{WORKLOADS, certificate};
 use crate::credentials::tls_socket;
 
 pub const INBOUND_CLUSTER: &str = "inbound|8080||";
 
-/// The workloads that call. A request names its own with the header `x-workload`.
-const WORKLOADS: [&str; 2] = ["cart", "search"];
 const MANAGER: &str = "/filter_chains/0/filters/0/typed_config";
 
 /// Istio's `match.mode`.
@@ -20,6 +19,7 @@ pub enum Mode {
 
 pub struct Sidecar {
     pub envoy: Envoy,
+    /// A request names the workload that it is from with the header `x-workload`.
     pub outbound: Client,
     pub service: Service,
 }
@@ -85,11 +85,4 @@ fn outbound_listener(inbound: &Value, port: u16, routes: &[Value], mode: Mode) -
         filters.retain(|filter| filter["name"] == "router");
     }
     listener
-}
-
-fn certificate(workload: &str) -> String {
-    self_signed(
-        workload,
-        &format!("URI:spiffe://cluster.local/ns/shop/sa/{workload}"),
-    )
 }

@@ -1,5 +1,6 @@
 //! The `spillway` command, run as users run it.
 
+mod chart;
 mod check;
 mod check_file;
 mod documented;

@@ -70,6 +70,24 @@ groups:
           summary: "{{ $labels.filter }}: a proxy started with a bad policy"
           description: "It passes all traffic. Its log, or `spillway check`, names the mistake."
 
+      # A failed download removes the filter, and its series with it. So this looks for proxies that
+      # had them within the hour, or whose Istio agent reports such a failure, and have none now.
+      - alert: SpillwayMissing
+        expr: |
+          group by (job, instance, namespace, pod) (
+            last_over_time({__name__=~"spillway_unprotected|spillway_requests_total"}[60m])
+              # A restarted Envoy may merely have had no request yet.
+              unless on (job, instance, namespace, pod) resets(envoy_server_uptime[60m]) > 0
+            or istio_agent_wasm_config_conversion_count{result="fetch_failure"} > 0
+          )
+          unless on (job, instance, namespace, pod) {__name__=~"spillway_unprotected|spillway_requests_total"}
+          and on (job, instance, namespace, pod) envoy_server_uptime
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ or $labels.pod $labels.instance }} runs without Spillway"
+          description: "It passes all traffic, and killed features are live. Check the image's name, and the proxy's log."
+
       - alert: SpillwaySignalDown
         expr: min by (filter, signal) (spillway_signal_up) == 0
         for: 5m
