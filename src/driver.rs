@@ -17,7 +17,7 @@ use crate::{Call, CallId, CallReply, Context, Effect, RequestId, Topic};
 /// overflow the stack.
 const DECISIONS_PER_WAKE: usize = 32;
 
-/// Enough for a list of several hundred rules. Every worker spends them as it loads the policy.
+/// Enough for a list of a few hundred rules. Every worker spends them as it loads the policy.
 const RULE_COMPARISONS: usize = 500_000;
 const MOST_RULES_LOGGED: usize = 10;
 

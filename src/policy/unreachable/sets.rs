@@ -189,6 +189,7 @@ impl Value<'_> {
     fn covers(&self, other: &Self) -> bool {
         match (self, other) {
             _ if self.is_every_path() => true,
+            _ if other.is_every_path() => false,
             (Self::Path(own), Self::Path(other)) => own.covers(other),
             (Self::Path(own), Self::Regex(_, shape)) => {
                 own.covers(&Path::new(shape.folder().as_bytes(), true, false))

@@ -53,6 +53,7 @@ fn rules_that_only_overlap_are_left_alone() {
         ("not: {header: {a: b}}", "header: {a: c}"),
         ("not: {host: 'a*'}", "host: '*b'"),
         ("route: a", "upstream: a"),
+        ("path_regex: '/[a-z]*(/.*)?'", "path_prefix: /, method: GET"),
     ] {
         assert_eq!(faults(&pools(one, other)), [""; 0], "{one}");
         assert_eq!(faults(&pools(other, one)), [""; 0], "{other}");

@@ -18,8 +18,8 @@ use crate::file::{ABSENT, PolicyFile};
 use findings::Findings;
 use subject::Subject;
 
-/// Enough for a list of 10,000 rules, the most that a policy can have.
-const RULE_COMPARISONS: usize = 500_000_000;
+/// Eight times what the longest list takes, if each of its rules has a path and two methods.
+const RULE_COMPARISONS: usize = 4_000_000_000;
 
 #[derive(clap::Args)]
 pub struct Args {

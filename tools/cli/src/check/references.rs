@@ -33,7 +33,11 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
         return;
     };
     grpc_needs_http2(subject, bootstrap, findings);
-    if let Some(routes) = route_names(bootstrap) {
+    // The search for routes covers the whole file, and few policies name any.
+    let names_a_route = |(_, test): &(_, &Match)| !exact_values(test, &Field::Route).is_empty();
+    if subject.policy.matches().iter().any(names_a_route)
+        && let Some(routes) = route_names(bootstrap)
+    {
         in_matches(subject, &Field::Route, &routes, findings);
     }
     if bootstrap.at("dynamic_resources.cds_config").is_some() {

@@ -71,11 +71,12 @@ fn search(node: &Node, above: &mut Vec<Node>, found: &mut Vec<Found>) {
         .is_some_and(|text| text.contains("vm_config") || text.contains("vmConfig"))
     {
         // A whole Envoy file as text, as in a ConfigMap.
-        for document in node
+        let documents = node
             .embedded(MergeKeyPolicy::AsOrdinary)
-            .unwrap_or_default()
-        {
-            search(&document, &mut Vec::new(), found);
+            .unwrap_or_default();
+        // Mere text reads as itself, and would be searched for ever.
+        for document in documents.iter().filter(|it| it.text().is_none()) {
+            search(document, &mut Vec::new(), found);
         }
     }
     if node.children().next().is_none() {

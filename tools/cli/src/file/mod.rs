@@ -167,6 +167,8 @@ fn likely_slip(bytes: &[u8], line: u64) -> &'static str {
         .skip((line as usize).saturating_sub(3));
     if nearby.clone().any(|line| line.contains('\u{a0}')) {
         "; replace the no-break space (U+00A0) with a plain one"
+    } else if nearby.clone().any(|line| line.starts_with("```")) {
+        "; remove the Markdown fence"
     } else if nearby.any(|line| line.trim_start().starts_with("//")) {
         "; neither YAML nor JSON has // comments"
     } else {

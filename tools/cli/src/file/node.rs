@@ -53,7 +53,11 @@ impl Node {
 
     /// Envoy also takes its field names in camel case.
     pub fn get(&self, name: &str) -> Option<&Self> {
-        let is_named = |key: &str| key == name || key.eq_ignore_ascii_case(&name.replace('_', ""));
+        let lower = |letter: u8| letter.to_ascii_lowercase();
+        let is_named = |key: &str| {
+            let letters = name.bytes().filter(|&letter| letter != b'_');
+            key == name || letters.map(lower).eq(key.bytes().map(lower))
+        };
         self.fields()
             .iter()
             .find(|(key, _)| is_named(key))

@@ -185,6 +185,7 @@ fn what_envoy_would_refuse_is_refused() {
             "// Why\n{\n\"mode\": \"observe\"}".to_owned(),
             "// comments",
         ),
+        ("```yaml\nmode: observe\n```".to_owned(), "Markdown fence"),
         ("queue:\n\tsize: 1".to_owned(), "-:2: bad YAML: "),
         (
             "apiVersion: v1\nkind: Service".to_owned(),
@@ -195,6 +196,12 @@ fn what_envoy_would_refuse_is_refused() {
         let complaint = check(file).complaint();
         assert!(complaint.contains(expected), "{complaint}");
     }
+}
+
+#[test]
+fn text_that_only_mentions_a_plugin_is_text() {
+    let printed = check("name: vm_config").printed();
+    assert_eq!(printed, "-:1: ok: vm_config enforces\n");
 }
 
 #[test]
