@@ -8,7 +8,7 @@ use super::state::RequestState;
 use super::switches::{Switches, explain, first_feature};
 use crate::Context;
 use crate::degrade::Block;
-use crate::fleet::quota;
+use crate::fleet::quota::QuotaVerdict;
 use crate::gate::{Place, ShedReason, Verdict, Waiter};
 use crate::policy::Policy;
 use crate::pool::{Entry, Permit, Pools, ResponseHead};
@@ -32,19 +32,21 @@ pub enum Stage {
     Decided(Verdict),
     /// With the service.
     Forwarded,
+    /// Answered by the filter, and holding nothing. Its reply has yet to pass on the way out.
+    Refused,
     /// Nothing more happens to it.
     Ended,
 }
 
 pub enum Event<'a, 'request> {
     Headers(&'a Request<'request>),
-    QuotaVerdict(Box<quota::Verdict>),
+    QuotaVerdict(Box<QuotaVerdict>),
     QueueVerdict(Verdict),
     /// It is taken from the outbox.
     Resumed,
     BodyEnded,
-    ResponseHeaders(&'a dyn ResponseHead),
-    ResponseTrailers(&'a dyn ResponseHead),
+    ResponseHeaders(&'a dyn ResponseHead, &'a dyn Attributes),
+    ResponseTrailers(&'a dyn ResponseHead, &'a dyn Attributes),
     /// Its response has gone on for so long that it is a stream.
     SlotDue,
     /// Envoy is done with it, for whatever reason.
@@ -108,8 +110,13 @@ impl Lifecycle<'_, '_> {
                 }
                 Stage::Forwarded
             }
-            (Stage::Forwarded, Event::ResponseHeaders(head)) => self.respond(state, head),
-            (Stage::Forwarded, Event::ResponseTrailers(trailers)) => {
+            (Stage::Forwarded, Event::ResponseHeaders(head, attributes)) => {
+                self.rates.settle(self.cx, state, Some(head), attributes);
+                self.respond(state, head)
+            }
+            (Stage::Forwarded, Event::ResponseTrailers(trailers, attributes)) => {
+                self.rates
+                    .settle(self.cx, state, Some(trailers), attributes);
                 self.hear_signals(trailers);
                 if let Some(permit) = state.permit.as_mut().filter(|_| state.client.is_grpc) {
                     permit.read_trailers(trailers);
@@ -120,7 +127,8 @@ impl Lifecycle<'_, '_> {
                 self.release(state);
                 Stage::Forwarded
             }
-            (Stage::Forwarded, Event::Done(_)) => {
+            (Stage::Forwarded, Event::Done(attributes)) => {
+                self.rates.finish(self.cx, state, attributes);
                 self.timers.cancel_release(state.id);
                 if let Some(permit) = &mut state.permit {
                     permit.finish(self.cx, self.membership);
@@ -129,8 +137,15 @@ impl Lifecycle<'_, '_> {
                 Stage::Ended
             }
 
+            (Stage::Refused, Event::ResponseHeaders(head, _)) => {
+                let edits = reply::refusal_edits(self.policy, state.client, || head.names());
+                self.decision = Some(Action::Pass(edits).into());
+                Stage::Ended
+            }
+            (Stage::Refused, Event::Done(_)) => Stage::Ended,
+
             // Its client has left, or Envoy or another filter has answered it while it was paused.
-            (paused, Event::Done(_) | Event::ResponseHeaders(_)) => self.abandon(state, paused),
+            (paused, Event::Done(_) | Event::ResponseHeaders(..)) => self.abandon(state, paused),
             (stage, _) => stage,
         }
     }
@@ -257,7 +272,8 @@ impl Lifecycle<'_, '_> {
 
     fn respond(&mut self, state: &mut RequestState, head: &dyn ResponseHead) -> Stage {
         self.hear_signals(head);
-        let edits = reply::response_edits(self.policy, &state.receipt, &state.marks, self.cx.rng);
+        let (receipt, names) = (&state.receipt, || head.names());
+        let edits = reply::response_edits(self.policy, receipt, &state.marks, names, self.cx.rng);
         self.decision = (!edits.is_empty()).then(|| Action::Pass(edits).into());
         let (now, permit) = (self.cx.now, state.permit.as_mut());
         match permit.and_then(|it| it.respond(now, head, state.client.is_grpc, state.is_upgrade)) {
@@ -291,7 +307,8 @@ impl Lifecycle<'_, '_> {
             _ => {}
         }
         self.recorder.count(self.cx, state, "abandoned", NONE);
-        self.give_back(state)
+        self.give_back(state);
+        Stage::Ended
     }
 
     fn throttle(&mut self, state: &mut RequestState, throttle: &Throttle) -> Stage {
@@ -319,14 +336,14 @@ impl Lifecycle<'_, '_> {
         };
         let reply = reply::refuse(self.policy, refusal, state.client, self.cx.rng);
         self.decide(state, Action::Reply(reply), outcome, rule);
-        self.give_back(state)
+        self.give_back(state);
+        Stage::Refused
     }
 
     /// Undoes the charges of a request that never reached the service.
-    fn give_back(&mut self, state: &mut RequestState) -> Stage {
+    fn give_back(&mut self, state: &mut RequestState) {
         self.release(state);
         self.rates.refund(self.cx, state);
-        Stage::Ended
     }
 
     fn pause(&mut self, state: &RequestState, stage: Stage) -> Stage {

@@ -40,7 +40,7 @@ use crate::{CallId, CallReply, Context, RequestId, Topic};
 pub struct Worker {
     policy: Rc<Policy>,
     membership: Membership,
-    /// Those that are paused or with the service. Boxed, because V8 calls out of the module to move
+    /// Those that are paused, with the service or being refused. Boxed, because V8 calls out of the module to move
     /// anything so large.
     requests: HashMap<RequestId, Box<(Stage, RequestState)>>,
     pools: Pools,
@@ -87,7 +87,7 @@ impl Worker {
         self.membership.leave(cx);
     }
 
-    /// Whether the request is paused or with the service, so that its further events matter.
+    /// Whether the request's further events matter.
     pub fn follows(&self, id: RequestId) -> bool {
         self.requests.contains_key(&id)
     }

@@ -4,10 +4,11 @@ use std::rc::Rc;
 
 use super::recorder::{NONE, Recorder};
 use super::state::RequestState;
-use crate::fleet::quota::{Pass, Quotas, Verdict};
+use crate::fleet::quota::{FleetReceipt, QuotaVerdict, Quotas};
 use crate::policy::Policy;
-use crate::rate::{Limiter, Throttle};
-use crate::request::Request;
+use crate::pool::ResponseHead;
+use crate::rate::{CostReport, Limiter, Throttle};
+use crate::request::{Attributes, Request};
 use crate::store::{Namespace, Secret};
 use crate::{CallReply, Context, RequestId};
 
@@ -31,7 +32,7 @@ impl RateLimits {
         policy: Rc<Policy>,
     ) -> Self {
         let limiter = Limiter::new(namespace, secret, &policy);
-        limiter.announce(cx);
+        Limiter::announce(cx, &policy);
         Self {
             limiter,
             quotas: Quotas::new(cx, namespace, secret, &policy),
@@ -67,15 +68,45 @@ impl RateLimits {
         cx: &mut Context,
         recorder: &Recorder,
         state: &mut RequestState,
-        pass: Pass,
+        receipt: FleetReceipt,
     ) {
         if state.receipt.observed.is_none() {
-            self.count_observed(cx, recorder, state, pass.observed);
+            self.count_observed(cx, recorder, state, receipt.observed);
         }
-        for standing in pass.standings() {
-            state.receipt.tighten(standing);
+        state.fleet_receipt = receipt;
+        show_fleet_statuses(state);
+    }
+
+    /// Replaces estimates by the costs that a response's headers or trailers, or the metadata, report.
+    pub fn settle(
+        &mut self,
+        cx: &mut Context,
+        state: &mut RequestState,
+        head: Option<&dyn ResponseHead>,
+        attributes: &dyn Attributes,
+    ) {
+        if !state.receipt.has_reported_costs() {
+            return;
         }
-        state.fleet_pass = pass;
+        let header = &|name: &str| head?.header(name);
+        for (rule, cost) in state.receipt.read_costs(CostReport { header, attributes }) {
+            self.limiter.settle(cx, &mut state.receipt, rule, cost);
+            if let Some(quotas) = &mut self.quotas {
+                quotas.settle(cx, &mut state.fleet_receipt, rule, cost);
+            }
+        }
+        show_fleet_statuses(state);
+    }
+
+    /// The request has ended, however it did. A stream's cost is in the metadata only now.
+    pub fn finish(
+        &mut self,
+        cx: &mut Context,
+        state: &mut RequestState,
+        attributes: &dyn Attributes,
+    ) {
+        self.settle(cx, state, None, attributes);
+        state.receipt.count_costs(cx, &self.policy);
     }
 
     /// Gives the verdicts on the requests that waited for this reply.
@@ -84,7 +115,7 @@ impl RateLimits {
         cx: &mut Context,
         call: u64,
         reply: &CallReply,
-    ) -> Vec<(RequestId, Verdict)> {
+    ) -> Vec<(RequestId, QuotaVerdict)> {
         let quotas = self.quotas.as_mut();
         let verdicts = quotas.map(|it| it.on_reply(cx, &mut self.limiter, call, reply));
         verdicts.unwrap_or_default()
@@ -101,7 +132,7 @@ impl RateLimits {
     pub fn refund(&mut self, cx: &mut Context, state: &mut RequestState) {
         self.limiter.refund(cx, std::mem::take(&mut state.receipt));
         if let Some(quotas) = &mut self.quotas {
-            quotas.refund(cx, std::mem::take(&mut state.fleet_pass));
+            quotas.refund(cx, std::mem::take(&mut state.fleet_receipt));
         }
     }
 
@@ -115,6 +146,12 @@ impl RateLimits {
         if let Some(rule) = rule {
             recorder.spare(cx, state, "would_throttle", rule_name(&self.policy, rule));
         }
+    }
+}
+
+fn show_fleet_statuses(state: &mut RequestState) {
+    for status in state.fleet_receipt.statuses() {
+        state.receipt.tighten(status);
     }
 }
 

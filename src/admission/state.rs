@@ -2,7 +2,7 @@
 
 use crate::RequestId;
 use crate::degrade::Marks;
-use crate::fleet::quota::Pass;
+use crate::fleet::quota::FleetReceipt;
 use crate::policy::Policy;
 use crate::pool::{Permit, Pool};
 use crate::rate::Receipt;
@@ -23,7 +23,7 @@ pub struct RequestState {
     pub marks: Marks,
     /// What the proxy's own rate limits and the fleet's have charged it.
     pub receipt: Receipt,
-    pub fleet_pass: Pass,
+    pub fleet_receipt: FleetReceipt,
     /// For the access log, if the policy asks for one.
     pub caller_label: Option<String>,
     /// Also for the access log: the first outcome that `observe` spared it, with the rule.
@@ -42,7 +42,7 @@ impl RequestState {
             features: Vec::new(),
             marks: Marks::default(),
             receipt: Receipt::default(),
-            fleet_pass: Pass::default(),
+            fleet_receipt: FleetReceipt::default(),
             caller_label: (policy.telemetry.access_log).then(|| request.caller().label()),
             spared: None,
         }

@@ -19,7 +19,7 @@ pub use fleet::{Etcd, Fleet, OnFailure, RateLimitService};
 pub use load::limits::{self, MAX_LOG_LIMIT};
 pub use load::{PolicyError, Step, nearest, parse_duration};
 pub use pool::{Limit, Order, Pool, Queue, Release, Reserve};
-pub use rate::{Quota, RateAlgorithm, RateLimit, Scope};
+pub use rate::{CostSource, Quota, RateAlgorithm, RateLimit, ReportedCost, Scope, Tier};
 pub use responses::{RateLimitHeaders, ReplyShape, Responses};
 
 // The parts of a policy that a request evaluates by itself. `request` does not depend on `policy`.

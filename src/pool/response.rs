@@ -6,6 +6,7 @@ use crate::time::{MILLISECOND, Micros, SECOND};
 /// A response's headers or trailers. Each read is a host call.
 pub trait ResponseHead {
     fn header(&self, name: &str) -> Option<Vec<u8>>;
+    fn names(&self) -> Vec<String>;
 }
 
 /// Reading a status is a quarter of a request's dear host calls. So a worker that gets more than a
@@ -78,6 +79,10 @@ mod tests {
     impl ResponseHead for Status {
         fn header(&self, _name: &str) -> Option<Vec<u8>> {
             Some(self.0.into())
+        }
+
+        fn names(&self) -> Vec<String> {
+            vec![":status".to_owned()]
         }
     }
 

@@ -130,6 +130,12 @@ impl ResponseHead for MapType {
     fn header(&self, name: &str) -> Option<Vec<u8>> {
         abi::header(*self, name)
     }
+
+    fn names(&self) -> Vec<String> {
+        let block = abi::HeaderBlock::read(*self);
+        let names = block.headers().into_iter().flatten().map(|(name, _)| name);
+        Vec::from_iter(names.map(|name| String::from_utf8_lossy(name).into_owned()))
+    }
 }
 
 pub fn edit_headers(map: MapType, edits: &[HeaderEdit]) {

@@ -92,7 +92,7 @@ impl HttpContext for Stream {
             return Action::Pause;
         }
         let map = MapType::HttpResponseHeaders;
-        let decision = self.report(Event::ResponseHeaders(&map));
+        let decision = self.report(Event::ResponseHeaders(&map, &Properties));
         if let Some(admission::Action::Pass(edits)) = decision.map(|it| it.action) {
             host::edit_headers(map, &edits);
         }
@@ -100,7 +100,10 @@ impl HttpContext for Stream {
     }
 
     fn on_http_response_trailers(&mut self, _count: usize) -> Action {
-        self.report(Event::ResponseTrailers(&MapType::HttpResponseTrailers));
+        self.report(Event::ResponseTrailers(
+            &MapType::HttpResponseTrailers,
+            &Properties,
+        ));
         Action::Continue
     }
 }

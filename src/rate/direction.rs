@@ -4,7 +4,7 @@
 use crate::request::Request;
 use crate::time::{MILLISECOND, Micros};
 
-/// Most listeners outside a mesh state no direction, and there asking is a wasted host call.
+/// Most listeners outside a mesh have no direction. Until one does, the host is asked only this often.
 const ASK_AGAIN_AFTER: Micros = 100 * MILLISECOND;
 
 #[derive(Default)]

@@ -1,29 +1,34 @@
 //! Rate limits that are exact across workers, in bounded memory.
 //!
-//! A rule, a quota and a request's `per` values hash to the id of a bucket. The id picks a set,
+//! A rule, its tier and a request's `per` values hash to the id of a bucket. The id picks a set,
 //! which is one shared record, and the rule's algorithm reads and changes the bucket in it.
 
-mod account;
 mod bucket;
+mod charge;
+mod cost;
 mod direction;
 mod limiter;
 mod set;
 mod table;
 #[cfg(test)]
 pub(crate) mod tests;
+mod tier_ids;
 
+pub use cost::{CostReading, CostReport};
 pub use limiter::Limiter;
 pub(crate) use {
     bucket::Saved,
-    set::{Rank, Set},
-    table::{Keys, Table},
+    set::{BucketSet, EvictionRank},
+    table::{SetKeys, TableKind},
 };
 
 use smallvec::SmallVec;
 
-use crate::policy::Mode;
+use crate::Context;
+use crate::policy::{Mode, Policy};
 use crate::time::Micros;
-use account::Charge;
+use charge::Charge;
+use cost::CostWatch;
 
 /// What an admitted request was charged.
 #[derive(Debug, Default)]
@@ -33,21 +38,42 @@ pub struct Receipt {
     /// A rule in `observe` mode that would have refused.
     pub observed: Option<usize>,
     charges: SmallVec<[Charge; 1]>,
+    costs: Vec<CostWatch>,
 }
 
 impl Receipt {
     /// Where the caller stands with each enforced rule.
-    pub fn standings(&self) -> impl Iterator<Item = &Standing> {
-        let enforced = |charge: &&Charge| charge.account.mode == Mode::Enforce;
+    pub fn statuses(&self) -> impl Iterator<Item = &QuotaStatus> {
+        let enforced = |charge: &&Charge| charge.bucket.mode == Mode::Enforce;
         let charges = self.charges.iter().filter(enforced);
-        charges.map(|charge| &charge.standing)
+        charges.map(|charge| &charge.status)
+    }
+
+    /// Whether any rule takes the request's cost from a header or from metadata.
+    pub fn has_reported_costs(&self) -> bool {
+        !self.costs.is_empty()
+    }
+
+    /// The rules whose cost the report holds, each with its figure.
+    pub fn read_costs(&mut self, report: CostReport) -> SmallVec<[(usize, u32); 1]> {
+        let read = |cost: &mut CostWatch| Some((cost.rule, cost.read(report)?));
+        self.costs.iter_mut().filter_map(read).collect()
+    }
+
+    /// Counts whether each cost was reported, once the request has ended.
+    pub fn count_costs(&self, cx: &mut Context, policy: &Policy) {
+        for cost in &self.costs {
+            if let Some(rule) = policy.rate_limits.get(cost.rule) {
+                cost.count(cx, rule);
+            }
+        }
     }
 
     /// Tells the caller of the rule's fleet quota instead, if less remains of that.
-    pub fn tighten(&mut self, fleet: Standing) {
-        for Charge { standing, .. } in &mut self.charges {
-            if standing.rule == fleet.rule && fleet.remaining < standing.remaining {
-                *standing = fleet;
+    pub fn tighten(&mut self, fleet: QuotaStatus) {
+        for Charge { status, .. } in &mut self.charges {
+            if status.rule == fleet.rule && fleet.remaining < status.remaining {
+                *status = fleet;
             }
         }
     }
@@ -59,22 +85,22 @@ pub struct Throttle {
     pub rule: usize,
     /// The same request can pass after this long, and no sooner.
     pub retry_after: Micros,
-    pub standing: Standing,
+    pub status: QuotaStatus,
 }
 
 impl Throttle {
-    pub fn new(standing: Standing) -> Self {
+    pub fn new(status: QuotaStatus) -> Self {
         Self {
-            rule: standing.rule,
-            retry_after: standing.more_in,
-            standing,
+            rule: status.rule,
+            retry_after: status.more_in,
+            status,
         }
     }
 }
 
 /// What a caller is told about one rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Standing {
+pub struct QuotaStatus {
     pub rule: usize,
     pub limit: u32,
     pub period: Micros,

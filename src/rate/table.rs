@@ -1,12 +1,12 @@
 //! Where buckets live. Shared keys cannot be deleted, so each table has a fixed number of them.
 
-use super::set::Room;
+use super::set::SetCapacity;
 use crate::policy::{RateAlgorithm, RateLimit};
 use crate::store::Namespace;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Table {
-    /// Buckets of 24 or 28 bytes. A set has room for five times its mean share, so chance fills
+pub enum TableKind {
+    /// Buckets of 36 or 40 bytes. A set has room for five times its mean share, so chance fills
     /// none, and is still cheap to copy.
     Callers,
     /// A log can take 5 KiB, so these sets are fewer and larger.
@@ -17,7 +17,7 @@ pub enum Table {
     Leases,
 }
 
-impl Table {
+impl TableKind {
     pub fn of(rule: &RateLimit) -> Self {
         match rule.algorithm {
             _ if rule.per.is_empty() => Self::Shared,
@@ -26,14 +26,14 @@ impl Table {
         }
     }
 
-    pub fn room(self) -> Room {
+    pub fn set_capacity(self) -> SetCapacity {
         let (bytes, min_entry_bytes) = match self {
-            Self::Callers => (1536, 0),
+            Self::Callers => (2304, 0),
             Self::Logs => (16 << 10, 80),
             Self::Shared => (64 << 10, 0),
             Self::Leases => (2 << 10, 0),
         };
-        Room {
+        SetCapacity {
             bytes,
             min_entry_bytes,
         }
@@ -59,15 +59,15 @@ impl Table {
 }
 
 /// Spells the keys of sets in one buffer, so that a request allocates none.
-pub struct Keys {
+pub struct SetKeys {
     buffer: String,
     prefix_bytes: usize,
     tracked_callers: u32,
 }
 
-impl Keys {
+impl SetKeys {
     pub fn new(namespace: &Namespace, tracked_callers: u32) -> Self {
-        let buffer = namespace.key("rate.1", "");
+        let buffer = namespace.key("rate.2", "");
         Self {
             prefix_bytes: buffer.len(),
             buffer,
@@ -76,7 +76,7 @@ impl Keys {
     }
 
     /// The key of the set that holds the bucket `id`.
-    pub fn of(&mut self, table: Table, id: u64) -> &str {
+    pub fn of(&mut self, table: TableKind, id: u64) -> &str {
         let set = id % u64::from(table.sets(self.tracked_callers).max(1));
         self.buffer.truncate(self.prefix_bytes);
         self.buffer.push(table.letter());

@@ -1,7 +1,9 @@
-//! Header changes for a request that passes, and for its response.
+//! Header changes for a request that passes, and for responses.
+
+use std::borrow::Cow;
 
 use super::retry::Wait;
-use super::{BROWNOUT, CACHE_CONTROL, FEATURE_DISABLED, NO_STORE, RETRY_AFTER, quota_headers};
+use super::{BROWNOUT, Client, FEATURE_DISABLED, RETRY_AFTER, caching, quota_headers};
 use crate::degrade::Marks;
 use crate::policy::Policy;
 use crate::rate::Receipt;
@@ -17,13 +19,13 @@ pub enum Edit {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HeaderEdit {
     pub edit: Edit,
-    pub name: &'static str,
+    pub name: Cow<'static, str>,
     pub value: String,
 }
 
 impl HeaderEdit {
-    pub fn new(edit: Edit, name: &'static str, value: impl Into<String>) -> Self {
-        let value = value.into();
+    pub fn new(edit: Edit, name: impl Into<Cow<'static, str>>, value: impl Into<String>) -> Self {
+        let (name, value) = (name.into(), value.into());
         Self { edit, name, value }
     }
 }
@@ -48,20 +50,39 @@ pub fn request_edits(policy: &Policy, marks: &Marks) -> Vec<HeaderEdit> {
     edits
 }
 
+/// `header_names` lists the response's headers, which costs a host call.
 pub fn response_edits(
     policy: &Policy,
     receipt: &Receipt,
     marks: &Marks,
+    header_names: impl FnOnce() -> Vec<String>,
     rng: &mut fastrand::Rng,
 ) -> Vec<HeaderEdit> {
     let mut edits = request_edits(policy, marks);
     if !edits.is_empty() && policy.responses.no_store {
-        edits.push(HeaderEdit::new(Edit::Set, CACHE_CONTROL, NO_STORE));
+        edits.extend(caching::forbid(header_names()));
     }
     if let Some(retry_after) = marks.brownout {
         let seconds = Wait::for_overload(&policy.responses, retry_after).seconds(rng);
         edits.push(HeaderEdit::new(Edit::SetIfAbsent, RETRY_AFTER, seconds));
     }
-    quota_headers::describe(policy, receipt.standings(), |edit| edits.push(edit));
+    quota_headers::describe(policy, receipt.statuses(), |edit, name, value| {
+        edits.push(HeaderEdit::new(edit, name, value));
+    });
+    edits
+}
+
+/// Mends what Envoy does to one of our own replies before it sends it: it adds the route's
+/// response headers, and drops the content type of a reply without a body.
+pub fn refusal_edits(
+    policy: &Policy,
+    client: Client,
+    header_names: impl FnOnce() -> Vec<String>,
+) -> Vec<HeaderEdit> {
+    let typed = |content_type| HeaderEdit::new(Edit::Set, "content-type", content_type);
+    let mut edits = Vec::from_iter(client.grpc_web_type.map(typed));
+    if policy.responses.no_store {
+        edits.extend(caching::forbid(header_names()));
+    }
     edits
 }

@@ -1,5 +1,6 @@
 //! What callers and the service see: refusals, and the headers on requests that pass.
 
+mod caching;
 mod edits;
 mod problem;
 mod quota_headers;
@@ -8,7 +9,7 @@ mod retry;
 #[cfg(test)]
 mod tests;
 
-pub use edits::{Edit, HeaderEdit, request_edits, response_edits};
+pub use edits::{Edit, HeaderEdit, refusal_edits, request_edits, response_edits};
 pub use refusal::{Client, Refusal, Reply, refuse};
 
 pub use crate::gate::ShedReason;
@@ -16,6 +17,4 @@ pub use crate::gate::ShedReason;
 pub const BROWNOUT: &str = "x-brownout";
 pub const FEATURE_DISABLED: &str = "x-feature-disabled";
 
-const CACHE_CONTROL: &str = "cache-control";
-const NO_STORE: &str = "no-store";
 const RETRY_AFTER: &str = "retry-after";

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::{Edit, HeaderEdit};
+use super::Edit;
 use crate::policy::{Policy, RateLimitHeaders};
-use crate::rate::Standing;
+use crate::rate::QuotaStatus;
 use crate::time::SECOND;
 
 /// Enough for a usual rule, so that the text is allocated once.
@@ -12,12 +12,12 @@ const ITEM_BYTES: usize = 48;
 
 pub fn describe<'a>(
     policy: &Policy,
-    standings: impl Iterator<Item = &'a Standing>,
-    mut emit: impl FnMut(HeaderEdit),
+    statuses: impl Iterator<Item = &'a QuotaStatus>,
+    mut emit: impl FnMut(Edit, &'static str, String),
 ) {
     match policy.responses.rate_limit_headers {
-        RateLimitHeaders::Ietf => ietf(policy, standings, &mut emit),
-        RateLimitHeaders::XRatelimit => x_ratelimit(standings, &mut emit),
+        RateLimitHeaders::Ietf => ietf(policy, statuses, &mut emit),
+        RateLimitHeaders::XRatelimit => x_ratelimit(statuses, &mut emit),
         RateLimitHeaders::None => {}
     }
 }
@@ -25,43 +25,42 @@ pub fn describe<'a>(
 /// Both headers are lists, so ours go beside the service's own.
 fn ietf<'a>(
     policy: &Policy,
-    standings: impl Iterator<Item = &'a Standing>,
-    emit: &mut impl FnMut(HeaderEdit),
+    statuses: impl Iterator<Item = &'a QuotaStatus>,
+    emit: &mut impl FnMut(Edit, &'static str, String),
 ) {
     let (mut quotas, mut states) = (String::new(), String::new());
-    for standing in standings {
-        let Some(rule) = policy.rate_limits.get(standing.rule) else {
+    for status in statuses {
+        let Some(rule) = policy.rate_limits.get(status.rule) else {
             continue;
         };
-        let (quota, window) = in_whole_seconds(standing);
-        let state = [(";r=", standing.remaining.into()), (";t=", reset(standing))];
+        let (quota, window) = in_whole_seconds(status);
+        let state = [(";r=", status.remaining.into()), (";t=", reset(status))];
         push_item(&mut quotas, &rule.name, [(";q=", quota), (";w=", window)]);
         push_item(&mut states, &rule.name, state);
     }
     if !quotas.is_empty() {
-        emit(HeaderEdit::new(Edit::Add, "ratelimit-policy", quotas));
-        emit(HeaderEdit::new(Edit::Add, "ratelimit", states));
+        emit(Edit::Add, "ratelimit-policy", quotas);
+        emit(Edit::Add, "ratelimit", states);
     }
 }
 
 /// These hold one number each, so they tell of the rule that is nearest to refusing.
 fn x_ratelimit<'a>(
-    standings: impl Iterator<Item = &'a Standing>,
-    emit: &mut impl FnMut(HeaderEdit),
+    statuses: impl Iterator<Item = &'a QuotaStatus>,
+    emit: &mut impl FnMut(Edit, &'static str, String),
 ) {
-    let nearest = standings.min_by_key(|standing| (standing.remaining, Reverse(standing.more_in)));
-    let Some(standing) = nearest else { return };
+    let nearest = statuses.min_by_key(|status| (status.remaining, Reverse(status.more_in)));
+    let Some(status) = nearest else { return };
     for (name, number) in [
-        ("x-ratelimit-limit", standing.limit.into()),
-        ("x-ratelimit-remaining", standing.remaining.into()),
-        ("x-ratelimit-reset", reset(standing)),
+        ("x-ratelimit-limit", status.limit.into()),
+        ("x-ratelimit-remaining", status.remaining.into()),
+        ("x-ratelimit-reset", reset(status)),
     ] {
-        let mut digits = itoa::Buffer::new();
-        emit(HeaderEdit::new(
+        emit(
             Edit::SetIfAbsent,
             name,
-            digits.format(number),
-        ));
+            itoa::Buffer::new().format::<u64>(number).to_owned(),
+        );
     }
 }
 
@@ -78,13 +77,13 @@ fn push_item(list: &mut String, name: &str, parameters: [(&str, u64); 2]) {
 }
 
 /// The draft's window is whole seconds, so 5 in 250 ms is told as 20 in 1 s.
-fn in_whole_seconds(standing: &Standing) -> (u64, u64) {
-    let (limit, period) = (u64::from(standing.limit), standing.period.max(1));
+fn in_whole_seconds(status: &QuotaStatus) -> (u64, u64) {
+    let (limit, period) = (u64::from(status.limit), status.period.max(1));
     let window = period.div_ceil(SECOND);
     let padding = (SECOND - period % SECOND) % SECOND;
     (limit + limit * padding / period, window)
 }
 
-fn reset(standing: &Standing) -> u64 {
-    standing.more_in.div_ceil(SECOND)
+fn reset(status: &QuotaStatus) -> u64 {
+    status.more_in.div_ceil(SECOND)
 }

@@ -1,8 +1,9 @@
 //! The filter's own replies.
 
+use super::caching::{CACHE_CONTROL, NO_STORE};
 use super::problem::Problem;
 use super::retry::Wait;
-use super::{CACHE_CONTROL, FEATURE_DISABLED, NO_STORE, RETRY_AFTER, quota_headers};
+use super::{FEATURE_DISABLED, RETRY_AFTER, quota_headers};
 use crate::gate::ShedReason;
 use crate::policy::{Class, Policy, ReplyShape, Responses};
 use crate::rate::Throttle;
@@ -22,20 +23,36 @@ pub enum Refusal<'a> {
     },
 }
 
+/// Each comes before those that are a prefix of it.
+const GRPC_WEB_TYPES: [&str; 5] = [
+    "application/grpc-web-text+proto",
+    "application/grpc-web-text",
+    "application/grpc-web+proto",
+    "application/grpc-web+json",
+    "application/grpc-web",
+];
+
 /// What a reply depends on in a request, which may be answered long after its headers were read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Client {
     pub class: Class,
+    /// Includes gRPC-Web.
     pub is_grpc: bool,
+    /// The content type of a reply to gRPC-Web.
+    pub grpc_web_type: Option<&'static str>,
     /// GET or HEAD.
     pub is_read: bool,
 }
 
 impl Client {
     pub fn of(request: &Request) -> Self {
+        let content_type = request.header("content-type").unwrap_or_default();
+        let is_named = |name: &&str| content_type.starts_with(name.as_bytes());
+        let grpc_web_type = GRPC_WEB_TYPES.into_iter().find(is_named);
         Self {
             class: request.class(),
-            is_grpc: request.is_grpc(),
+            is_grpc: grpc_web_type.is_some() || request.is_grpc(),
+            grpc_web_type,
             is_read: matches!(request.method(), b"GET" | b"HEAD"),
         }
     }
@@ -44,7 +61,7 @@ impl Client {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reply {
     pub status: u16,
-    /// For a gRPC request. Envoy then sends the body as `grpc-message`.
+    /// For a gRPC request, as in its `grpc-status` header.
     pub grpc_status: Option<u32>,
     pub headers: Vec<(&'static str, String)>,
     pub body: Vec<u8>,
@@ -67,19 +84,34 @@ pub fn refuse(policy: &Policy, refusal: Refusal, client: Client, rng: &mut fastr
     if responses.no_store {
         headers.push((CACHE_CONTROL, NO_STORE.into()));
     }
-    let body = if client.is_grpc {
-        refusal.problem(policy).detail.concat()
-    } else if let Some((content_type, body)) = http_body(policy, refusal, shape) {
-        headers.push(("content-type", content_type.into()));
-        body
-    } else {
-        String::new()
-    };
+    if client.is_grpc {
+        return trailers_only(headers, shape.grpc_status, &refusal.problem(policy));
+    }
+    let (content_type, body) = http_body(policy, refusal, shape).unzip();
+    headers.extend(content_type.map(|it| ("content-type", it.to_owned())));
     Reply {
         status: shape.status,
-        grpc_status: client.is_grpc.then_some(shape.grpc_status),
+        grpc_status: None,
         headers,
-        body: body.into_bytes(),
+        body: body.unwrap_or_default().into_bytes(),
+    }
+}
+
+/// Envoy shapes a local reply for gRPC only if the request arrived as gRPC. One that an earlier
+/// filter translated, from gRPC-Web or JSON, would be told the status that its HTTP code maps to.
+fn trailers_only(
+    mut headers: Vec<(&'static str, String)>,
+    status: u32,
+    problem: &Problem,
+) -> Reply {
+    headers.push(("grpc-status", status.to_string()));
+    // Plain ASCII without `%`, so it needs no encoding.
+    headers.push(("grpc-message", problem.detail.concat()));
+    Reply {
+        status: 200,
+        grpc_status: Some(status),
+        headers,
+        body: Vec::new(),
     }
 }
 
@@ -131,9 +163,9 @@ impl<'a> Refusal<'a> {
         let mut headers = Vec::with_capacity(8);
         match self {
             Self::Throttled(throttle) => {
-                let standings = std::iter::once(&throttle.standing);
-                quota_headers::describe(policy, standings, |edit| {
-                    headers.push((edit.name, edit.value));
+                let statuses = std::iter::once(&throttle.status);
+                quota_headers::describe(policy, statuses, |_, name, value| {
+                    headers.push((name, value))
                 });
             }
             Self::Shed { reason, .. } => headers.push(("x-shed", reason.name().into())),

@@ -14,6 +14,7 @@ use crate::time::SECOND;
 const GET: Client = Client {
     class: Class::Normal,
     is_grpc: false,
+    grpc_web_type: None,
     is_read: true,
 };
 const POST: Client = Client {
@@ -52,7 +53,13 @@ fn lines(reply: &Reply) -> Vec<String> {
 }
 
 fn edits(policy: &Policy, receipt: &Receipt, marks: &Marks) -> Vec<String> {
-    let edits = response_edits(policy, receipt, marks, &mut fastrand::Rng::with_seed(1));
+    let edits = response_edits(
+        policy,
+        receipt,
+        marks,
+        Vec::new,
+        &mut fastrand::Rng::with_seed(1),
+    );
     edits
         .iter()
         .map(|HeaderEdit { edit, name, value }| format!("{edit:?} {name}: {value}"))
@@ -186,7 +193,9 @@ fn grpc_gets_a_sentence_in_place_of_a_document() {
         (reply.grpc_status, header(&reply, "content-type")),
         (Some(14), None)
     );
-    assert_eq!(reply.body, b"The service is overloaded (queue_full).");
+    let message = header(&reply, "grpc-message");
+    assert_eq!(message, Some("The service is overloaded (queue_full)."));
+    assert!(reply.body.is_empty());
 }
 
 #[test]

@@ -25,10 +25,8 @@ impl<'a> Request<'a> {
 
     /// The value of a header that identifies. An empty one counts as absent. So do several that
     /// disagree: the service might read the real key while we count a made-up one.
-    pub(super) fn sole_header(&self, name: &str) -> Option<&'a [u8]> {
-        let mut values = self.header_values(name).map(<[u8]>::trim_ascii);
-        let first = values.next()?;
-        (!first.is_empty() && values.all(|other| other == first)).then_some(first)
+    pub(crate) fn sole_header(&self, name: &str) -> Option<&'a [u8]> {
+        super::sole(self.header_values(name).map(<[u8]>::trim_ascii))
     }
 
     pub fn method(&self) -> &'a [u8] {

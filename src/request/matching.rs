@@ -15,9 +15,9 @@ pub struct Match {
 impl Match {
     /// Conditions that the headers settle go first: if one fails, the host is not asked.
     pub fn new(conditions: Vec<Condition>) -> Self {
-        let (dear, mut conditions): (Vec<_>, Vec<_>) =
+        let (costly, mut conditions): (Vec<_>, Vec<_>) =
             conditions.into_iter().partition(Condition::may_ask_host);
-        conditions.extend(dear);
+        conditions.extend(costly);
         Self { conditions }
     }
 
@@ -37,6 +37,8 @@ pub enum Condition {
     Path(PathTest, Stance),
     /// Any of the field's values is accepted.
     Text(Field, Patterns),
+    /// The values of the query parameter with this name.
+    Query(String, Patterns, Stance),
     /// Any of these names in the client's certificate is accepted.
     Certificate(Vec<(CertificateField, Patterns)>),
     Source(Vec<IpNet>, Stance),
@@ -47,7 +49,9 @@ pub enum Condition {
 impl Condition {
     fn may_ask_host(&self) -> bool {
         match self {
-            Self::Path(..) | Self::Text(Field::Method | Field::Host | Field::Header(_), _) => false,
+            Self::Path(..)
+            | Self::Query(..)
+            | Self::Text(Field::Method | Field::Host | Field::Header(_), _) => false,
             Self::Not(inner) => inner.conditions.iter().any(Self::may_ask_host),
             _ => true,
         }
@@ -58,6 +62,13 @@ impl Condition {
             Self::Path(test, stance) => test.holds(*stance, request),
             Self::Text(field, patterns) => {
                 field.any_value(request, &mut |value| patterns.accept(value))
+            }
+            Self::Query(name, patterns, stance) => {
+                let (query, accept) = (request.query(), |value| patterns.accept(value));
+                match stance {
+                    Stance::Grants => query.has_exactly(name) && query.values(name).all(accept),
+                    Stance::Restricts | Stance::Withholds => query.values(name).any(accept),
+                }
             }
             Self::Certificate(names) => names.iter().any(|(field, patterns)| {
                 request
@@ -74,17 +85,17 @@ impl Condition {
     }
 }
 
-/// What it means for a request that a condition holds, which settles the doubtful cases.
+/// Whether a request gains or loses if a condition holds, which decides the ambiguous cases.
 ///
-/// We cannot know whether the service reads `/a/../b` as under `/a` or as `/b`, nor where an
-/// unverified client is. A client must gain nothing from that doubt.
+/// We cannot know whether the service reads `/a/../b` as under `/a` or as `/b`, which of a query
+/// parameter's values it takes, or where an unverified client is. A client must gain nothing from that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stance {
-    /// It falls under a limit. The normalised path decides.
+    /// It falls under a limit. The normalised path decides, and any value of a parameter is enough.
     Restricts,
-    /// It gains something. The raw path must agree.
+    /// It gains something. The raw path must agree, and so must every value of a parameter.
     Grants,
-    /// It loses a grant. Either path is enough, and so is an unverified address.
+    /// It loses a grant. Either path is enough, and so is any value or an unverified address.
     Withholds,
 }
 

@@ -3,12 +3,24 @@
 //! It is read whole, as protobuf. Asked for one value, Envoy gives bytes without their type, and a
 //! number or a list could not be told from a string.
 
+use super::{Attribute, Attributes};
 use crate::protobuf::{Message, Value};
 
 pub const JWT_NAMESPACE: &str = "envoy.filters.http.jwt_authn";
 
-/// Is shown values as text until it returns true.
+/// Called with each value, as text, until it returns true.
 pub(super) type Visitor<'v> = &'v mut dyn FnMut(&[u8]) -> bool;
+
+/// The first value of this name as text, read now. Later filters add to the metadata for as long
+/// as the response lasts.
+pub fn metadata_value(attributes: &dyn Attributes, name: &str) -> Option<Vec<u8>> {
+    let mut first = None;
+    Metadata::new(&attributes.get(Attribute::Metadata)?).any_value(name, &mut |value| {
+        first = Some(value.to_vec());
+        true
+    });
+    first
+}
 
 /// A serialized `envoy.config.core.v3.Metadata`.
 #[derive(Clone, Copy)]

@@ -12,6 +12,7 @@ mod metadata;
 pub mod path;
 mod pattern;
 mod per;
+mod query;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -20,9 +21,10 @@ pub use attributes::{Attribute, Attributes, FixedAttributes};
 pub use caller::Caller;
 pub use identity::{CallerRule, CallerSource, CertificateField, Class, Identity, TrustedHops};
 pub use matching::{Condition, Field, Match, PathTest, Stance};
-pub use metadata::JWT_NAMESPACE;
+pub use metadata::{JWT_NAMESPACE, metadata_value};
 pub use pattern::{PathPatterns, Patterns};
 pub use per::Per;
+pub use query::Query;
 pub use rules::Rules;
 
 use std::borrow::Cow;
@@ -47,6 +49,7 @@ pub struct Request<'a> {
     pub has_body: bool,
     raw_path: OnceCell<&'a [u8]>,
     path: OnceCell<path::Normal<'a>>,
+    query: OnceCell<Query<'a>>,
     host: OnceCell<Cow<'a, [u8]>>,
     upstream: OnceCell<Option<String>>,
     route: OnceCell<Option<Vec<u8>>>,
@@ -72,6 +75,7 @@ impl<'a> Request<'a> {
             has_body: false,
             raw_path: OnceCell::new(),
             path: OnceCell::new(),
+            query: OnceCell::new(),
             host: OnceCell::new(),
             upstream: OnceCell::new(),
             route: OnceCell::new(),
@@ -98,6 +102,11 @@ impl<'a> Request<'a> {
     /// In the one spelling of [`path::normalise`].
     pub fn path(&self) -> &[u8] {
         self.path.get_or_init(|| path::normalise(self.raw_path()))
+    }
+
+    pub fn query(&self) -> &Query<'a> {
+        self.query
+            .get_or_init(|| Query::of(self.header(":path").unwrap_or_default()))
     }
 
     /// In lower case, without a port or a final dot.
@@ -184,6 +193,12 @@ impl<'a> Request<'a> {
             .get(attribute)
             .filter(|value| !value.is_empty())
     }
+}
+
+/// The one value that all of these have, unless it is empty.
+fn sole<'v>(mut values: impl Iterator<Item = &'v [u8]>) -> Option<&'v [u8]> {
+    let first = values.next()?;
+    (!first.is_empty() && values.all(|other| other == first)).then_some(first)
 }
 
 /// The length has a fixed width, so that the module and the CLI agree.

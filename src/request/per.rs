@@ -13,6 +13,7 @@ pub enum Per {
     Host,
     /// In lower case.
     Header(String),
+    Query(String),
 }
 
 impl Request<'_> {
@@ -24,6 +25,9 @@ impl Request<'_> {
             Per::Path => hash_part(self.path(), hasher),
             Per::Host => hash_part(self.host(), hasher),
             Per::Header(name) => hash_part(self.sole_header(name).unwrap_or_default(), hasher),
+            Per::Query(name) => {
+                hash_part(self.query().sole_value(name).unwrap_or_default(), hasher)
+            }
         }
     }
 }

@@ -1,13 +1,13 @@
 //! An ordered list of things that each apply to the requests that they match.
 
-use super::index::Index;
+use super::index::RuleIndex;
 use super::{Match, Request};
 
 #[derive(Clone, Debug)]
 pub struct Rules<T> {
     matches: Vec<Match>,
     items: Vec<T>,
-    index: Index,
+    index: RuleIndex,
 }
 
 impl<T> Default for Rules<T> {
@@ -20,7 +20,7 @@ impl<T> Rules<T> {
     pub fn new(rules: Vec<(Match, T)>) -> Self {
         let (matches, items): (Vec<_>, _) = rules.into_iter().unzip();
         Self {
-            index: Index::new(&matches),
+            index: RuleIndex::new(&matches),
             matches,
             items,
         }

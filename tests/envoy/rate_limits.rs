@@ -128,6 +128,41 @@ async fn a_reload_does_not_refill_a_bucket() {
 }
 
 #[tokio::test]
+async fn what_was_spent_counts_against_an_edited_limit() {
+    let hourly = |limit: u32| limited(&format!("[{{name: api, limit: {limit}, period: 1h}}]"));
+    let (mut envoy, _service) = start_with(Config::new(hourly(5)).reloadable(Discovery::Lds)).await;
+    assert_eq!(from(&envoy, "a").times(5).tally().await, [(200, 5)]);
+    envoy.reload_policy(hourly(3)).await.unwrap();
+    assert_eq!(from(&envoy, "a").times(8).tally().await, [(429, 8)]);
+    envoy.reload_policy(hourly(7)).await.unwrap();
+    assert_eq!(
+        from(&envoy, "a").times(8).tally().await,
+        [(200, 2), (429, 6)]
+    );
+}
+
+#[tokio::test]
+async fn a_query_parameter_selects_the_rule_and_the_bucket_in_any_spelling() {
+    let rules =
+        "[{name: csv, match: {query: {format: csv}}, per: {query: key}, limit: 1, period: 1h}]";
+    let (envoy, service) = start(limited(rules)).await;
+    for (query, status) in [
+        ("format=csv&key=hunter2", 200),
+        ("k%65y=hunter%32&format=json&format=%63sv", 429),
+        ("format=json&key=hunter2", 200),
+        ("format=csv&key=other", 200),
+    ] {
+        assert_eq!(
+            envoy.get(&format!("/?{query}")).await.status,
+            status,
+            "{query}"
+        );
+    }
+    assert_eq!(service.paths()[0], "/?format=csv&key=hunter2");
+    assert!(!envoy.log().contains("hunter2"));
+}
+
+#[tokio::test]
 async fn a_shed_request_is_not_charged() {
     let (envoy, service) = start(with_rules(
         refusing(1),

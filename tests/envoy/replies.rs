@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use spillway_rig::{Config, Envoy, Protocol, Reply};
+use spillway_rig::{Call, Config, Envoy, Protocol, Reply};
 use tonic::transport::Endpoint;
 use tonic::{Code, Status};
 
-use crate::support::{refusing, start, start_with};
+use crate::support::{refusing, start, start_with, start_with_http2};
 
 const ONE_AN_HOUR: &str = "rate_limits: [{name: api, limit: 1, period: 1h}]";
 
@@ -122,6 +122,97 @@ features: [{{name: recs, match: {{path_prefix: /shop.Recs}}, disabled: true}}]"
         let killed = grpc_call(&envoy, "/shop.Recs/Get").await.unwrap_err();
         assert_eq!(killed.code(), Code::ResourceExhausted);
         assert_eq!(killed.metadata().get("x-feature-disabled").unwrap(), "recs");
+    }
+}
+
+#[tokio::test]
+async fn a_grpc_web_client_can_tell_throttling_from_an_outage_in_either_filter_order() {
+    let grpc_web = json!({"name": "grpc_web", "typed_config": {
+        "@type": "type.googleapis.com/envoy.extensions.filters.http.grpc_web.v3.GrpcWeb",
+    }});
+    let policy = format!(
+        "{ONE_AN_HOUR}\nfeatures: {{name: recs, match: {{path_prefix: /shop.Recs}}, disabled: true}}"
+    );
+    for place in [Config::before, Config::after] {
+        let (envoy, _service) =
+            start_with_http2(place(Config::new(&policy), grpc_web.clone())).await;
+        assert_eq!(envoy.get("/").await.status, 200);
+        for content_type in [
+            "application/grpc-web+proto",
+            "application/grpc-web-text+proto",
+        ] {
+            let call = |path| {
+                let call = envoy.post(path, "").header("content-type", content_type);
+                call.header("accept", content_type)
+            };
+            let throttled = call("/shop.Cart/Get").await;
+            assert_eq!(
+                (throttled.status, throttled.grpc_status()),
+                (200, Some(8)),
+                "{throttled:?}"
+            );
+            assert_eq!(
+                throttled.header("grpc-message"),
+                Some("The rate limit api is used up.")
+            );
+            assert_eq!(throttled.header("content-type"), Some(content_type));
+            assert!(throttled.body.is_empty() && retry_after(&throttled) > 3_000);
+            let killed = call("/shop.Recs/Get").await;
+            assert_eq!((killed.status, killed.grpc_status()), (200, Some(8)));
+        }
+    }
+}
+
+#[tokio::test]
+async fn no_header_lets_a_cache_keep_a_degraded_page_or_a_refusal() {
+    const FOR_AN_HOUR: [(&str, &str, &str); 8] = [
+        ("cache-control", "max-age=3600", "no-store"),
+        ("surrogate-control", "max-age=3600", "no-store"),
+        ("cdn-cache-control", "max-age=3600", "no-store"),
+        ("cloudflare-cdn-cache-control", "max-age=3600", "no-store"),
+        ("x-litespeed-cache-control", "max-age=3600", "no-cache"),
+        ("edge-control", "max-age=1h", "no-store"),
+        ("x-accel-expires", "3600", "0"),
+        ("expires", "Thu, 31 Dec 2099 23:55:55 GMT", "0"),
+    ];
+    let policy = "features:
+- {name: soft, match: {path_prefix: /soft}, kill: soft, disabled: true}
+- {name: hard, match: {path_prefix: /hard}, disabled: true}";
+    // Envoy adds a route's headers to the filter's own replies too.
+    let added = FOR_AN_HOUR.map(|(key, value, _)| json!({"header": {"key": key, "value": value}}));
+    let route = json!({
+        "match": {"prefix": "/hard"},
+        "route": {"cluster": "service"},
+        "response_headers_to_add": added,
+    });
+    let (envoy, _service) = start_with(Config::new(policy).route(route)).await;
+    for (path, is_kept) in [("/whole", true), ("/soft", false), ("/hard", false)] {
+        let cacheable =
+            |call: Call, (name, value, _): &(&str, &str, &str)| call.reply_header(name, value);
+        let reply = FOR_AN_HOUR.iter().fold(envoy.get(path), cacheable).await;
+        for (name, sent, replaced) in FOR_AN_HOUR {
+            let values = Vec::from_iter(reply.headers.get_all(name));
+            assert_eq!(
+                values,
+                [if is_kept { sent } else { replaced }],
+                "{path}: {name}"
+            );
+        }
+    }
+    assert_eq!(envoy.get("/soft").await.header("surrogate-control"), None);
+}
+
+#[tokio::test]
+async fn probes_pass_when_the_slots_are_full() {
+    let (envoy, service) = start(refusing(1)).await;
+    let _occupant = envoy.get("/").hold().spawn();
+    service.wait_for_held(1).await;
+    for (path, status) in [
+        ("/health", 200),
+        ("/actuator/health", 200),
+        ("/health/x", 503),
+    ] {
+        assert_eq!(envoy.get(path).await.status, status, "{path}");
     }
 }
 

@@ -1,6 +1,7 @@
 //! Fleet quotas on real Envoys, with Limitador's engine and a real Redis.
 
 mod compose;
+mod costs;
 mod outages;
 mod sharing;
 

@@ -5,12 +5,12 @@ use std::hash::{Hash, Hasher};
 use prost::Message;
 use sha2::{Digest, Sha256};
 
-use super::answer::Window;
 use super::lease::Lease;
+use super::reply::FleetWindow;
 use super::wire::{self, Descriptor, EnvoyGrpc, GrpcService, Pair, RateLimitRequest};
 use crate::Call;
 use crate::policy::{Mode, Quota, RateLimit, RateLimitService};
-use crate::rate::{Standing, Throttle};
+use crate::rate::{QuotaStatus, Throttle};
 use crate::request::Request;
 use crate::store::Secret;
 use crate::time::Micros;
@@ -21,7 +21,7 @@ pub struct Claim {
     pub mode: Mode,
     /// The rule's own, of which only the cost counts for the fleet.
     pub quota: Quota,
-    /// Of the lease.
+    /// Names the lease, and the call for it.
     pub id: u64,
     /// The descriptor's `key`, if the rule has a `per`.
     key: Option<u128>,
@@ -46,7 +46,7 @@ impl Claim {
         Self {
             rule: index,
             mode: rule.mode,
-            quota: rule.quota_for(request),
+            quota: rule.tier_for(request).1.quota_for(request).0,
             id: hasher.finish(),
             key,
         }
@@ -73,8 +73,8 @@ impl Claim {
         }
     }
 
-    pub fn standing(&self, window: Window) -> Standing {
-        Standing {
+    pub fn status(&self, window: FleetWindow) -> QuotaStatus {
+        QuotaStatus {
             rule: self.rule,
             limit: window.limit,
             period: window.period,
@@ -90,10 +90,10 @@ impl Claim {
     }
 
     /// The rule's own figures stand in for those of a service that tells none.
-    pub fn throttle(&self, window: Option<Window>, wait: Micros) -> Throttle {
+    pub fn throttle(&self, window: Option<FleetWindow>, wait: Micros) -> Throttle {
         let own = (self.quota.limit, self.quota.period);
         let (limit, period) = window.map_or(own, |window| (window.limit, window.period));
-        Throttle::new(self.standing(Window {
+        Throttle::new(self.status(FleetWindow {
             limit,
             period,
             remaining: 0,
@@ -102,7 +102,7 @@ impl Claim {
     }
 }
 
-/// Proxies share no secret, so the key takes a hash in which a caller cannot aim at another's.
+/// Proxies share no secret, so the hash is a cryptographic one: no caller can collide with another on purpose.
 #[derive(Default)]
 struct KeyHasher(Sha256);
 

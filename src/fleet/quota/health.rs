@@ -1,64 +1,20 @@
-//! Whether the rate limit service can be asked about a rule, and who is told.
-//!
-//! Health is kept by rule, because a service can lack the limit of one and enforce the others.
+//! Tells operators whether the rate limit service answers for each rule: in stats, in the log and
+//! in `/status`.
 
-use super::answer::Fault;
+use bytemuck::{Pod, Zeroable};
+
+use super::reply::ServiceFault;
 use crate::Context;
 use crate::policy::{Policy, Scope};
 use crate::store::{self, Namespace, Store};
-use crate::time::{MILLISECOND, Micros, SECOND};
+use crate::time::{MINUTE, Micros};
 
 const UP: &str = "spillway_fleet_up";
 const CALLS: &str = "spillway_fleet_calls_total";
 const SERVICE: (&str, &str) = ("service", "rate_limit");
 
-/// One lost call should cost little accuracy, and an outage few waiting requests.
-const SHORTEST_PAUSE: Micros = 20 * MILLISECOND;
-const LONGEST_PAUSE: Micros = SECOND;
-
-/// One worker's view, since each has its own connections to the service.
-#[derive(Clone, Copy, Debug, Default)]
-pub enum Health {
-    #[default]
-    Up,
-    Failing {
-        since: Micros,
-        retry_at: Micros,
-    },
-}
-
-impl Health {
-    /// Whether to leave the service alone for now.
-    pub fn is_resting(self, now: Micros) -> bool {
-        matches!(self, Self::Failing { retry_at, .. } if now < retry_at)
-    }
-
-    pub fn is_failing(self) -> bool {
-        matches!(self, Self::Failing { .. })
-    }
-
-    /// One request tests a failing service while the rest go on. After a quiet spell the failure
-    /// is old news, so all of them wait for the answer.
-    pub fn note_call(&mut self, now: Micros, timeout: Micros) {
-        if let Self::Failing { retry_at, .. } = self
-            && now.saturating_sub(*retry_at) < LONGEST_PAUSE
-        {
-            *retry_at = now.saturating_add(timeout);
-        }
-    }
-
-    pub fn note_failure(&mut self, now: Micros) {
-        let since = match *self {
-            Self::Up => now,
-            Self::Failing { since, .. } => since,
-        };
-        let pause = now
-            .saturating_sub(since)
-            .clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        let retry_at = now.saturating_add(pause);
-        *self = Self::Failing { since, retry_at };
-    }
-}
+/// A flapping service logs one failure and one recovery in this time.
+const QUIET_TIME: Micros = MINUTE;
 
 /// Makes the stats exist before any call, with what earlier policies found.
 pub fn announce(cx: &mut Context, namespace: &Namespace, policy: &Policy) {
@@ -69,22 +25,23 @@ pub fn announce(cx: &mut Context, namespace: &Namespace, policy: &Policy) {
     cx.stats.add(CALLS, &[SERVICE, ("outcome", "failed")], 0);
 }
 
-pub fn count_call(cx: &mut Context, fault: Option<Fault>) {
+pub fn count_call(cx: &mut Context, fault: Option<ServiceFault>) {
     let outcome = fault.map_or("ok", |_| "failed");
     cx.stats.count(CALLS, &[SERVICE, ("outcome", outcome)]);
 }
 
-/// Sets the gauge, and logs once for the whole proxy if this is a change.
-pub fn publish(cx: &mut Context, namespace: &Namespace, rule: &str, fault: Option<Fault>) {
+/// Sets the gauge, and logs a change once for the whole proxy.
+pub fn publish(cx: &mut Context, namespace: &Namespace, rule: &str, fault: Option<ServiceFault>) {
     cx.stats
         .gauge(UP, &[SERVICE, ("rule", rule)], fault.is_none().into());
     let cause = fault.map(|fault| fault.to_string()).unwrap_or_default();
-    let changed = store::update(cx.store, &key(namespace, rule), |known| {
-        let flipped = known.is_empty() != cause.is_empty();
-        let record = (known != cause.as_bytes()).then(|| cause.clone().into_bytes());
-        (record, flipped)
+    let is_news = store::update(cx.store, &key(namespace, rule), |old| {
+        let (mut log, _) = LogState::split_from(old);
+        let is_news = log.admits(fault.is_some(), cx.now);
+        let new = [bytemuck::bytes_of(&log), cause.as_bytes()].concat();
+        ((new != old).then_some(new), is_news)
     });
-    if changed == Ok(true) {
+    if is_news == Ok(true) {
         let (level, news) = match fault {
             Some(_) => (log::Level::Warn, format!("{cause}; on_failure applies")),
             None => (log::Level::Info, "answers again".to_owned()),
@@ -96,6 +53,37 @@ pub fn publish(cx: &mut Context, namespace: &Namespace, rule: &str, fault: Optio
     }
 }
 
+/// What the log has said of one rule. In its shared record, the current fault follows as text.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct LogState {
+    /// Until then a new failure is not logged.
+    quiet_until: Micros,
+    /// 1 if the last line told of a failure.
+    says_failing: u64,
+}
+
+impl LogState {
+    fn split_from(record: &[u8]) -> (Self, &[u8]) {
+        match record.split_at_checked(size_of::<Self>()) {
+            Some((state, cause)) => (bytemuck::pod_read_unaligned(state), cause),
+            None => (Self::zeroed(), &[]),
+        }
+    }
+
+    /// Whether to write a line. A failure that outlasts the quiet time is logged then.
+    fn admits(&mut self, is_failing: bool, now: Micros) -> bool {
+        if is_failing == (self.says_failing == 1) || (is_failing && now < self.quiet_until) {
+            return false;
+        }
+        if is_failing {
+            self.quiet_until = now.saturating_add(QUIET_TIME);
+        }
+        self.says_failing = is_failing.into();
+        true
+    }
+}
+
 /// Each fleet rule's name, with what is wrong with the service as of its last calls.
 pub fn faults<'a>(
     store: &dyn Store,
@@ -104,8 +92,8 @@ pub fn faults<'a>(
 ) -> Vec<(&'a str, Option<String>)> {
     let rules = policy.rate_limits.iter();
     let of_rule = |name: &'a str| {
-        let (cause, _) = store.read(&key(namespace, name)).unzip();
-        let cause = cause.and_then(|cause| String::from_utf8(cause).ok());
+        let (record, _) = store.read(&key(namespace, name)).unwrap_or_default();
+        let cause = String::from_utf8(LogState::split_from(&record).1.to_vec()).ok();
         (name, cause.filter(|cause| !cause.is_empty()))
     };
     let fleet_rules = rules.filter(|rule| rule.scope == Scope::Fleet);
@@ -113,5 +101,5 @@ pub fn faults<'a>(
 }
 
 fn key(namespace: &Namespace, rule: &str) -> String {
-    namespace.key("quota-health.1", rule)
+    namespace.key("quota-health.2", rule)
 }

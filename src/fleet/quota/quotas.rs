@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 
 use super::claim::Claim;
 use super::health;
-use super::teller::{Payment, Teller};
-use super::{Pass, Verdict};
+use super::lease_client::{ClaimOutcome, LeaseClient};
+use super::{FleetReceipt, Grant, QuotaVerdict};
 use crate::policy::{Mode, Policy, Scope};
 use crate::rate::Limiter;
 use crate::request::Request;
@@ -19,15 +19,15 @@ use crate::{CallReply, Context, RequestId};
 pub struct Quotas {
     policy: Rc<Policy>,
     secret: Secret,
-    teller: Teller,
-    waiting: HashMap<RequestId, Ticket>,
+    client: LeaseClient,
+    waiting: HashMap<RequestId, PendingClaims>,
 }
 
 /// A request on its way through its fleet rules.
-struct Ticket {
+struct PendingClaims {
     /// The next is last.
-    owed: SmallVec<[Claim; 1]>,
-    pass: Pass,
+    remaining: SmallVec<[Claim; 1]>,
+    receipt: FleetReceipt,
 }
 
 impl Quotas {
@@ -43,7 +43,7 @@ impl Quotas {
         Some(Self {
             policy: Rc::clone(policy),
             secret,
-            teller: Teller::new(namespace, policy, service),
+            client: LeaseClient::new(namespace, policy, service),
             waiting: HashMap::new(),
         })
     }
@@ -54,32 +54,41 @@ impl Quotas {
         cx: &mut Context,
         id: RequestId,
         request: &Request,
-    ) -> Option<Verdict> {
-        let domain = self.teller.domain();
+    ) -> Option<QuotaVerdict> {
+        let domain = self.client.domain();
         let rules = self.policy.rate_limits.matching(request);
-        let mut owed: SmallVec<_> = rules
+        let mut remaining: SmallVec<_> = rules
             .filter(|(_, rule)| rule.scope == Scope::Fleet)
             .map(|rule| Claim::new(rule, request, domain, self.secret))
             .collect();
-        owed.reverse();
-        let pass = Pass::default();
-        self.advance(cx, id, Ticket { owed, pass }, None)
+        remaining.reverse();
+        let receipt = FleetReceipt::default();
+        self.advance(cx, id, PendingClaims { remaining, receipt }, None)
     }
 
     /// Takes back the hits of a request that did not reach the service.
-    pub fn refund(&mut self, cx: &Context, pass: Pass) {
-        for (claim, _) in pass.paid {
-            self.teller.give_back(cx, claim);
+    pub fn refund(&mut self, cx: &Context, receipt: FleetReceipt) {
+        for grant in receipt.grants {
+            self.client.give_back(cx, grant);
+        }
+    }
+
+    /// Replaces what the request took under `rule` by its real `cost`.
+    pub fn settle(&mut self, cx: &mut Context, receipt: &mut FleetReceipt, rule: usize, cost: u32) {
+        for grant in &mut receipt.grants {
+            if grant.claim.rule == rule && grant.hits != cost {
+                self.client.settle(cx, grant, cost);
+            }
         }
     }
 
     /// Forgets a request that ended while it waited.
     pub fn leave(&mut self, cx: &Context, id: RequestId) {
-        if let Some(ticket) = self.waiting.remove(&id) {
-            if let Some(claim) = ticket.owed.last() {
-                self.teller.leave(*claim, id);
+        if let Some(claims) = self.waiting.remove(&id) {
+            if let Some(claim) = claims.remaining.last() {
+                self.client.leave(*claim, id);
             }
-            self.refund(cx, ticket.pass);
+            self.refund(cx, claims.receipt);
         }
     }
 
@@ -90,42 +99,46 @@ impl Quotas {
         limiter: &mut Limiter,
         call: u64,
         reply: &CallReply,
-    ) -> Vec<(RequestId, Verdict)> {
-        let payments = self.teller.on_reply(cx, limiter, call, reply);
-        let go_on = |(id, payment)| {
-            let ticket = self.waiting.remove(&id)?;
-            Some((id, self.advance(cx, id, ticket, Some(payment))?))
+    ) -> Vec<(RequestId, QuotaVerdict)> {
+        let outcomes = self.client.on_reply(cx, limiter, call, reply);
+        let go_on = |(id, outcome)| {
+            let claims = self.waiting.remove(&id)?;
+            Some((id, self.advance(cx, id, claims, Some(outcome))?))
         };
-        payments.into_iter().filter_map(go_on).collect()
+        outcomes.into_iter().filter_map(go_on).collect()
     }
 
-    /// `awaited` is the payment of the next claim, if the request has been waiting for that.
+    /// `awaited` is the outcome of the next claim, if the request has been waiting for that.
     fn advance(
         &mut self,
         cx: &mut Context,
         id: RequestId,
-        mut ticket: Ticket,
-        mut awaited: Option<Payment>,
-    ) -> Option<Verdict> {
-        while let Some(&claim) = ticket.owed.last() {
-            let payment = awaited.take().or_else(|| self.teller.pay(cx, claim, id));
-            match payment {
+        mut claims: PendingClaims,
+        mut awaited: Option<ClaimOutcome>,
+    ) -> Option<QuotaVerdict> {
+        while let Some(&claim) = claims.remaining.last() {
+            let outcome = awaited.take().or_else(|| self.client.claim(cx, claim, id));
+            match outcome {
                 None => {
-                    self.waiting.insert(id, ticket);
+                    self.waiting.insert(id, claims);
                     return None;
                 }
-                Some(Payment::Made(standing)) => ticket.pass.paid.push((claim, standing)),
-                Some(Payment::Excused) => {}
-                Some(Payment::Refused(_)) if claim.mode == Mode::Observe => {
-                    ticket.pass.observed.get_or_insert(claim.rule);
+                Some(ClaimOutcome::Granted(status)) => claims.receipt.grants.push(Grant {
+                    claim,
+                    hits: claim.quota.cost,
+                    status,
+                }),
+                Some(ClaimOutcome::Unchecked) => {}
+                Some(ClaimOutcome::Refused(_)) if claim.mode == Mode::Observe => {
+                    claims.receipt.observed.get_or_insert(claim.rule);
                 }
-                Some(Payment::Refused(throttle)) => {
-                    self.refund(cx, ticket.pass);
+                Some(ClaimOutcome::Refused(throttle)) => {
+                    self.refund(cx, claims.receipt);
                     return Some(Err(throttle));
                 }
             }
-            ticket.owed.pop();
+            claims.remaining.pop();
         }
-        Some(Ok(ticket.pass))
+        Some(Ok(claims.receipt))
     }
 }

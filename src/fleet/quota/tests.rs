@@ -3,9 +3,9 @@ use std::rc::Rc;
 
 use prost::Message;
 
-use super::answer::{Answer, Fault, Window};
+use super::reply::{FleetWindow, QuotaReply, ServiceFault};
 use super::wire::{self, Pair, RateLimitRequest, RateLimitResponse};
-use super::{Quotas, Verdict, faults};
+use super::{QuotaVerdict, Quotas, faults};
 use crate::rate::tests::{Guard, Headers, take_count, with_request};
 use crate::store::{Namespace, Secret};
 use crate::testing::World;
@@ -72,7 +72,7 @@ impl Proxy {
         Self::new(&format!("rate_limits: [{rules}]"), Secret::default())
     }
 
-    fn request(&mut self, id: RequestId, headers: Headers) -> Option<Verdict> {
+    fn request(&mut self, id: RequestId, headers: Headers) -> Option<QuotaVerdict> {
         let verdict = with_request(&self.guard.policy, headers, |request| {
             self.quotas.charge(&mut self.world.context(), id, request)
         });
@@ -114,7 +114,7 @@ impl Proxy {
 #[test]
 fn the_statuses_of_envoyproxy_are_read() {
     let read = |code: u8, status: &[u8]| {
-        Answer::read(&answered(
+        QuotaReply::read(&answered(
             [
                 &[0x08, code, 0x12, 2 + status.len() as u8, 0x08, code],
                 status,
@@ -124,7 +124,7 @@ fn the_statuses_of_envoyproxy_are_read() {
     };
     let hundred_a_minute = [0x12, 4, 0x08, 100, 0x10, 2];
     let window = |remaining| {
-        Some(Window {
+        Some(FleetWindow {
             limit: 100,
             period: MINUTE,
             remaining,
@@ -139,7 +139,7 @@ fn the_statuses_of_envoyproxy_are_read() {
     );
     assert_eq!(
         granted,
-        Ok(Answer {
+        Ok(QuotaReply {
             granted: true,
             window: window(40)
         })
@@ -147,7 +147,7 @@ fn the_statuses_of_envoyproxy_are_read() {
     let refused = read(2, &[&hundred_a_minute[..], &seven_seconds].concat());
     assert_eq!(
         refused,
-        Ok(Answer {
+        Ok(QuotaReply {
             granted: false,
             window: window(0)
         })
@@ -155,12 +155,12 @@ fn the_statuses_of_envoyproxy_are_read() {
     let unlimited = read(1, &[0x18, 0xff, 0xff, 0xff, 0xff, 0x0f]);
     assert_eq!(
         unlimited,
-        Ok(Answer {
+        Ok(QuotaReply {
             granted: true,
             window: None
         })
     );
-    assert_eq!(read(1, &[]), Err(Fault::NoLimit));
+    assert_eq!(read(1, &[]), Err(ServiceFault::NoLimit));
 }
 
 #[test]
@@ -173,23 +173,26 @@ fn the_headers_of_limitador_are_read() {
         ("X-RateLimit-Remaining", "40"),
         ("X-RateLimit-Reset", "6"),
     ];
-    let window = Window {
+    let window = FleetWindow {
         limit: 100,
         period: MINUTE,
         remaining: 40,
         resets_within: 7 * SECOND,
     };
     assert_eq!(
-        Answer::read(&reply(wire::OK, &headers)).unwrap().window,
+        QuotaReply::read(&reply(wire::OK, &headers)).unwrap().window,
         Some(window)
     );
     assert_eq!(
-        Answer::read(&reply(wire::OK, &headers[..2]))
+        QuotaReply::read(&reply(wire::OK, &headers[..2]))
             .unwrap()
             .window,
         None
     );
-    assert_eq!(Answer::read(&reply(0, &[])), Err(Fault::Unreadable));
+    assert_eq!(
+        QuotaReply::read(&reply(0, &[])),
+        Err(ServiceFault::Unreadable)
+    );
 }
 
 #[test]
@@ -241,6 +244,71 @@ fn hits_go_back_to_one_rule_when_the_next_refuses() {
     assert!(proxy.request(2, A).unwrap().is_ok());
 }
 
+/// Passes one request that is estimated at 100, and settles it. The service counts against `left`
+/// as Limitador does: it grants a batch whole, or counts none of it.
+fn spend(proxy: &mut Proxy, left: &mut u32, cost: u32) -> bool {
+    let mut serve = |proxy: &mut Proxy| {
+        let mut verdict = None;
+        while let Some((call, request)) = proxy.calls.pop_front() {
+            let rest = left.checked_sub(request.hits_addend);
+            *left = rest.unwrap_or(*left);
+            let reply = reply(rest.map_or(wire::OVER_LIMIT, |_| wire::OK), &[]);
+            let (cx, limiter) = (&mut proxy.world.context(), &mut proxy.guard.limiter);
+            verdict = verdict.or(proxy.quotas.on_reply(cx, limiter, call, &reply).pop());
+            proxy.collect_effects();
+        }
+        verdict.map(|(_, verdict)| verdict)
+    };
+    let at_once = proxy.request(1, A);
+    let Ok(mut receipt) = at_once.or(serve(proxy)).unwrap() else {
+        return false;
+    };
+    proxy
+        .quotas
+        .settle(&mut proxy.world.context(), &mut receipt, 0, cost);
+    proxy.collect_effects();
+    serve(proxy);
+    true
+}
+
+fn metered(mode: &str) -> Proxy {
+    let cost = "{response_header: x-cost, estimate: 100}";
+    Proxy::of(&format!(
+        "{{name: api, scope: fleet, mode: {mode}, limit: 9000, cost: {cost}}}"
+    ))
+}
+
+#[test]
+fn a_cost_above_the_estimate_reaches_the_service_without_another_request() {
+    for (mode, cost) in [("enforce", 101), ("enforce", 4_321), ("observe", 4_321)] {
+        let mut left = 10_000;
+        assert!(spend(&mut metered(mode), &mut left, cost));
+        assert_eq!(left, 10_000 - cost);
+    }
+}
+
+#[test]
+fn a_cost_below_the_estimate_leaves_hits_for_later_requests() {
+    let (mut proxy, mut left) = (metered("enforce"), 1_000);
+    let served = (0..200)
+        .filter(|_| spend(&mut proxy, &mut left, 10))
+        .count();
+    assert_eq!((served, left), (91, 0));
+}
+
+#[test]
+fn a_debt_uses_up_the_window_and_the_next_window_repays_the_rest() {
+    let (mut proxy, mut left) = (metered("enforce"), 5_000);
+    assert!(spend(&mut proxy, &mut left, 8_000));
+    assert!(left < 100, "{left}");
+    assert!(!spend(&mut proxy, &mut left, 100));
+
+    proxy.world.now += 2 * SECOND;
+    left += 5_000;
+    assert!(spend(&mut proxy, &mut left, 100));
+    assert!((1_800..=1_900).contains(&left), "{left}");
+}
+
 #[test]
 fn an_observed_rule_never_waits_yet_is_charged_and_reports() {
     let mut proxy = Proxy::of("{name: api, scope: fleet, mode: observe, limit: 9}");
@@ -284,6 +352,31 @@ fn a_failing_service_is_tested_by_one_request_at_a_time_and_logged_once() {
         [("api", None)]
     );
     assert_eq!(proxy.log.len(), 2, "{:?}", proxy.log);
+}
+
+#[test]
+fn a_flapping_service_is_logged_a_few_times_and_its_last_state_always() {
+    let mut proxy = Proxy::of(API);
+    let ask = |proxy: &mut Proxy, id: RequestId, reply: &CallReply| {
+        proxy.world.now += 100 * MILLISECOND;
+        if proxy
+            .request(id, &[("x-caller", &id.to_string())])
+            .is_none()
+        {
+            proxy.answer(reply);
+        }
+    };
+    for round in 0..20 {
+        ask(&mut proxy, 2 * round, &CallReply::Failed);
+        ask(&mut proxy, 2 * round + 1, &reply(wire::OK, &[]));
+    }
+    assert!((1..=4).contains(&proxy.log.len()), "{:?}", proxy.log);
+
+    for id in 100..1_000 {
+        ask(&mut proxy, id, &CallReply::Failed);
+    }
+    assert!(proxy.log.len() <= 5, "{:?}", proxy.log);
+    assert!(proxy.log.last().unwrap().contains("on_failure applies"));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::error::{PolicyError, Result, describe};
 use super::limits::MAX_IN_FLIGHT;
-use super::scalars::{Bytes, Count, Interval, as_share, whole_number};
+use super::scalars::{Bytes, Count, Interval, as_number, as_share, whole_number};
 use crate::policy::{Limit, Order, Queue, Release, Reserve};
 
 const DEFAULT_MAX_QUEUED_BYTES: u64 = 64 << 20;
@@ -30,7 +30,7 @@ pub(super) struct WrittenConcurrency {
     max: Option<Slots>,
     /// For aimd.
     latency_target: Option<Interval>,
-    /// Slots that only critical requests may take: a share such as "20%", or with fixed a count.
+    /// Slots that only critical requests may take: a share such as "20%" or 0.2, or with fixed a count.
     critical_reserve: Option<Reserve>,
     /// The most requests that one caller may have in flight or waiting.
     per_caller: Option<Slots>,
@@ -53,7 +53,9 @@ impl TryFrom<Value> for Reserve {
     type Error = PolicyError;
 
     fn try_from(value: Value) -> Result<Self> {
+        let fraction = as_number(&value).filter(|number| number.fract() != 0.0);
         let share = as_share(&value)
+            .or(fraction)
             .filter(|share| (0.0..1.0).contains(share))
             .map(Self::Share);
         let slots =

@@ -12,12 +12,12 @@ use super::error::{At, PolicyError, Result, describe, quote};
 use super::limits::{MAX_COMPILED_REGEX_BYTES, MAX_REGEX_BYTES, MAX_REGEXES};
 use super::lists::each;
 use super::reader::items;
-use super::scalars::{HeaderName, OneLine, is_token};
+use super::scalars::{HeaderName, OneLine, ParameterName, is_token};
 use crate::policy::{CertificateField, Class};
 use crate::request::{Condition, Field, Match, PathPatterns, PathTest, Patterns, Stance};
 
 /// Every given field must hold. A list means any of its values.
-#[derive(Default, Deserialize)]
+#[derive(Default, Hash, Deserialize)]
 #[cfg_attr(
     feature = "schema",
     derive(schemars::JsonSchema),
@@ -45,6 +45,8 @@ pub(super) struct WrittenMatch {
     class: AnyOf<Class>,
     /// Values by header name.
     header: ValuesByName,
+    /// Values by the name of a query parameter, decoded.
+    query: ValuesByName,
     /// Values by claim, of a token that Envoy has verified.
     jwt_claim: ValuesByName,
     /// Values by filter namespace and key, in Envoy's dynamic metadata.
@@ -54,6 +56,7 @@ pub(super) struct WrittenMatch {
 }
 
 /// Empty only if it was left out. A field left blank would otherwise widen the match unnoticed.
+#[derive(Hash)]
 #[cfg_attr(
     feature = "schema",
     derive(schemars::JsonSchema),
@@ -82,7 +85,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for AnyOf<T> {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Hash, Deserialize)]
 #[serde(try_from = "Value")]
 pub(super) struct ValuesByName(serde_json::Map<String, Value>);
 
@@ -160,6 +163,7 @@ impl Matcher {
         })?;
 
         conditions.extend(headers(written.header).at("header")?);
+        conditions.extend(parameters(written.query, stance).at("query")?);
         conditions.extend(nested(&written.jwt_claim.0, "", Field::JwtClaim).at("jwt_claim")?);
         conditions.extend(nested(&written.metadata.0, "", Field::Metadata).at("metadata")?);
         if !written.class.0.is_empty() {
@@ -214,7 +218,7 @@ fn path(path: String) -> Result<String> {
     let expected = if !path.starts_with('/') {
         "a path that begins with `/`"
     } else if path.contains(['?', '#']) {
-        "a path without a query, since paths are compared without it"
+        "a path without a query, since paths are compared without it: use `query: {NAME: VALUE}`"
     } else if path.contains('*') {
         "a path without wildcards: use `path_prefix` or `path_regex`, or `%2A` for a star"
     } else if path.contains(char::is_control) || path.ends_with(' ') {
@@ -300,15 +304,26 @@ fn with_scheme(field: CertificateField, name: &str) -> String {
     format!("{}{name}", if lacks_scheme { "spiffe://" } else { "" })
 }
 
-fn headers(ValuesByName(written): ValuesByName) -> Result<Vec<Condition>> {
-    let compile = |name: &String, values| {
-        let HeaderName(name) = name.clone().try_into()?;
-        Ok(Condition::Text(Field::Header(name), patterns(values)?))
-    };
-    written
-        .iter()
-        .map(|(name, values)| compile(name, values).at(name))
-        .collect()
+fn headers(written: ValuesByName) -> Result<Vec<Condition>> {
+    written.compile(|HeaderName(name), values| Condition::Text(Field::Header(name), values))
+}
+
+fn parameters(written: ValuesByName, stance: Stance) -> Result<Vec<Condition>> {
+    written.compile(|ParameterName(name), values| Condition::Query(name, values, stance))
+}
+
+impl ValuesByName {
+    fn compile<N: TryFrom<String, Error = PolicyError>>(
+        self,
+        condition: impl Fn(N, Patterns) -> Condition,
+    ) -> Result<Vec<Condition>> {
+        let compile =
+            |name: &String, values| Ok(condition(name.clone().try_into()?, patterns(values)?));
+        let entries = self.0.iter();
+        entries
+            .map(|(name, values)| compile(name, values).at(name))
+            .collect()
+    }
 }
 
 /// `{a: {b: x}}` is the same as `{a.b: x}`.

@@ -4,6 +4,7 @@
 
 mod admin;
 mod concurrency;
+mod cost;
 mod degrade;
 mod document;
 mod error;
@@ -13,6 +14,7 @@ pub mod limits;
 mod lists;
 mod matching;
 mod pool;
+mod probes;
 mod rate;
 mod reader;
 mod responses;
@@ -34,7 +36,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{LabelStyle, Mode, OutsideSignal, Policy, Telemetry};
-use crate::request::{Condition, Match, PathPatterns, PathTest, Rules, Stance};
+use crate::request::{Rules, Stance};
 use crate::store::Secret;
 use error::{At, Result};
 use matching::{Matcher, WrittenMatch};
@@ -79,7 +81,7 @@ struct WrittenPolicy {
     address: Option<identity::WrittenAddress>,
     /// How important a request is.
     class: Option<identity::WrittenClasses>,
-    /// Requests that always pass. Default: /healthz, /readyz, /livez and the gRPC health service.
+    /// Requests that always pass. Default: the usual health probes, such as /healthz and /health.
     exempt: Option<Vec<WrittenMatch>>,
     /// Requests whose own X-Brownout and X-Feature-Disabled headers are kept.
     trust_marks: Option<WrittenMatch>,
@@ -204,21 +206,9 @@ fn exempt(written: Option<Vec<WrittenMatch>>, matcher: &Matcher) -> Result<Rules
         Some(written) => lists::each(written, |requests| {
             matcher.selective(requests, Stance::Grants)
         })?,
-        None => health_checks(),
+        None => probes::matches(),
     };
     Ok(Rules::new(
         matches.into_iter().map(|requests| (requests, ())).collect(),
     ))
-}
-
-fn health_checks() -> Vec<Match> {
-    let http = PathPatterns::whole(&["/healthz", "/readyz", "/livez"].map(str::to_owned));
-    let grpc = PathPatterns::prefixes(&["/grpc.health.v1.Health".to_owned()]);
-    let granting = |paths| {
-        Match::new(vec![Condition::Path(
-            PathTest::Listed(paths),
-            Stance::Grants,
-        )])
-    };
-    vec![granting(http), granting(grpc)]
 }

@@ -1,15 +1,19 @@
 //! `rate_limits` and `rate_table`.
 
+use std::hash::{Hash, Hasher};
+
 use serde::Deserialize;
 
 use super::Environment;
+use super::cost::{Cost, NumberOrCost};
 use super::error::{At, PolicyError, Result};
 use super::limits::MAX_LOG_LIMIT;
 use super::lists::{each, require_unique};
 use super::matching::WrittenMatch;
-use super::scalars::{Count, HeaderName, Interval, Name};
-use crate::policy::{Fleet, Mode, Per, Quota, RateAlgorithm, RateLimit, Scope};
+use super::scalars::{Count, HeaderName, Interval, Name, ParameterName};
+use crate::policy::{Fleet, Mode, Per, Quota, RateAlgorithm, RateLimit, Scope, Tier};
 use crate::request::{Match, Rules, Stance};
+use crate::store::Secret;
 use crate::time::SECOND;
 
 const DEFAULT_TRACKED_CALLERS: u32 = 100_000;
@@ -35,8 +39,8 @@ pub(super) struct WrittenRateLimit {
     period: Option<Interval>,
     /// A token bucket's size, or how many may wait in a leaky bucket. Default: the limit.
     burst: Option<Count<0>>,
-    /// What one request spends. Default: 1.
-    cost: Option<Count<1>>,
+    /// What one request spends: a number, or where the real figure is reported. Default: 1.
+    cost: Option<NumberOrCost>,
     /// Other figures for some requests. The first that matches applies.
     #[serde(default)]
     overrides: Vec<WrittenOverride>,
@@ -57,7 +61,7 @@ struct WrittenOverride {
     period: Option<Interval>,
     /// Default: this override's limit if it has one, otherwise the rule's burst.
     burst: Option<Count<0>>,
-    cost: Option<Count<1>>,
+    cost: Option<NumberOrCost>,
 }
 
 #[derive(Deserialize)]
@@ -73,6 +77,7 @@ enum WrittenPer {
     Address,
     Host,
     Header(HeaderName),
+    Query(ParameterName),
 }
 
 #[derive(Default, Deserialize)]
@@ -110,15 +115,16 @@ impl WrittenRateLimit {
             return Err(PolicyError::new("`fleet` needs `fleet.rate_limit_service`").at("scope"));
         }
         let algorithm = self.algorithm.unwrap_or_default();
+        let cost = Cost::default().replaced_by(self.cost).at("cost")?;
         let quota = Quota {
             limit: self.limit.0,
             period: self.period.map_or(SECOND, |Interval(period)| period),
             burst: self.burst.map_or(self.limit.0, |Count(burst)| burst),
-            cost: self.cost.map_or(1, |Count(cost)| cost),
+            cost: cost.amount,
         };
-        check(quota, algorithm)?;
+        let base = tier(quota, &cost, algorithm)?;
         let overrides = each(self.overrides, |tier| {
-            tier.compile(quota, algorithm, environment)
+            tier.compile(quota, &cost, algorithm, environment)
         });
         let per = self.per.unwrap_or_else(|| vec![WrittenPer::Caller]);
         let rule = RateLimit {
@@ -126,7 +132,7 @@ impl WrittenRateLimit {
             mode: environment.mode_of(self.mode),
             per: per.into_iter().map(Per::from).collect(),
             algorithm,
-            quota,
+            base,
             overrides: Rules::new(overrides.at("overrides")?),
             scope,
         };
@@ -143,9 +149,11 @@ impl WrittenOverride {
     fn compile(
         self,
         rule: Quota,
+        rule_cost: &Cost,
         algorithm: RateAlgorithm,
         environment: &Environment,
-    ) -> Result<(Match, Quota)> {
+    ) -> Result<(Match, Tier)> {
+        let cost = rule_cost.replaced_by(self.cost).at("cost")?;
         let own_limit = self.limit.map(|Count(limit)| limit);
         let quota = Quota {
             limit: own_limit.unwrap_or(rule.limit),
@@ -155,35 +163,39 @@ impl WrittenOverride {
                 .map(|Count(burst)| burst)
                 .or(own_limit)
                 .unwrap_or(rule.burst),
-            cost: self.cost.map_or(rule.cost, |Count(cost)| cost),
+            cost: cost.amount,
         };
-        check(quota, algorithm)?;
-        Ok((
-            environment
-                .matcher
-                .selective(self.r#match, Stance::Grants)
-                .at("match")?,
-            quota,
-        ))
+        let mut hasher = Secret::default().hasher();
+        self.r#match.hash(&mut hasher);
+        let tier = Tier {
+            match_hash: hasher.finish(),
+            ..tier(quota, &cost, algorithm)?
+        };
+        let requests = environment.matcher.selective(self.r#match, Stance::Grants);
+        Ok((requests.at("match")?, tier))
     }
 }
 
-fn check(
-    Quota {
-        limit, burst, cost, ..
-    }: Quota,
-    algorithm: RateAlgorithm,
-) -> Result<()> {
+fn tier(quota: Quota, cost: &Cost, algorithm: RateAlgorithm) -> Result<Tier> {
+    check(quota, cost, algorithm)?;
+    Ok(Tier {
+        quota,
+        reported_cost: cost.reported(quota, algorithm).at("cost")?,
+        match_hash: 0,
+    })
+}
+
+fn check(Quota { limit, burst, .. }: Quota, cost: &Cost, algorithm: RateAlgorithm) -> Result<()> {
     let never_fits = |room: u32, field: &str| {
         let expected = format_args!("at most the {field} of {room}, or no request could ever pass");
-        Err(PolicyError::found(cost, expected).at("cost"))
+        Err(cost.blame_amount(PolicyError::found(cost.amount, expected)))
     };
     match algorithm {
         RateAlgorithm::LeakyBucket => Ok(()),
         RateAlgorithm::TokenBucket if burst == 0 => {
             Err(PolicyError::found(0, "at least 1; leave it out to make it the limit").at("burst"))
         }
-        RateAlgorithm::TokenBucket if cost > burst => never_fits(burst, "burst"),
+        RateAlgorithm::TokenBucket if cost.amount > burst => never_fits(burst, "burst"),
         RateAlgorithm::TokenBucket => Ok(()),
         RateAlgorithm::SlidingWindowLog if limit > MAX_LOG_LIMIT => {
             let expected = format_args!(
@@ -196,7 +208,7 @@ fn check(
             "a window's burst is its limit; only token_bucket and leaky_bucket take another",
         )
         .at("burst")),
-        _ if cost > limit => never_fits(limit, "limit"),
+        _ if cost.amount > limit => never_fits(limit, "limit"),
         _ => Ok(()),
     }
 }
@@ -209,6 +221,7 @@ impl From<WrittenPer> for Per {
             WrittenPer::Address => Self::Address,
             WrittenPer::Host => Self::Host,
             WrittenPer::Header(HeaderName(name)) => Self::Header(name),
+            WrittenPer::Query(ParameterName(name)) => Self::Query(name),
         }
     }
 }

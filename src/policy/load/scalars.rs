@@ -176,6 +176,24 @@ impl TryFrom<String> for HeaderName {
     }
 }
 
+/// Of a query parameter, decoded.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct ParameterName(pub String);
+
+impl TryFrom<String> for ParameterName {
+    type Error = PolicyError;
+
+    fn try_from(name: String) -> Result<Self> {
+        let OneLine(name) = name.try_into()?;
+        if name.starts_with('?') || name.contains(['=', '&']) {
+            let expected = "a parameter's name alone, without `?`, `=` or `&`";
+            return Err(PolicyError::found(quote(&name), expected));
+        }
+        at_most(MAX_NAME_BYTES, name).map(Self)
+    }
+}
+
 /// Whether HTTP allows it as a header's name or a method.
 pub(super) fn is_token(text: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'+-.^_`|~".contains(&byte);

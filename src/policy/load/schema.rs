@@ -8,11 +8,14 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use super::WrittenPolicy;
+use super::cost::{NumberOrCost, WrittenCost};
 use super::identity::MAX_HOPS;
 use super::limits::MAX_NAME_BYTES;
 use super::matching::ValuesByName;
 use super::pool::{BrownoutOrFlag, WrittenBrownout};
-use super::scalars::{Bytes, Count, HeaderName, Interval, Name, OneLine, Span, Text};
+use super::scalars::{
+    Bytes, Count, HeaderName, Interval, Name, OneLine, ParameterName, Span, Text,
+};
 use super::trigger::Level;
 use crate::policy::{Policy, Reserve, TrustedHops};
 
@@ -69,6 +72,7 @@ inline_schema!(for Name, |_| {
     "type": "string", "pattern": "^[A-Za-z0-9][A-Za-z0-9_.-]*$", "maxLength": MAX_NAME_BYTES
 });
 inline_schema!(for HeaderName, |_| {"type": "string", "minLength": 1});
+inline_schema!(for ParameterName, |_| {"type": "string", "pattern": "^[^?=&][^=&]*$"});
 inline_schema!(for OneLine, |_| {"type": "string", "minLength": 1});
 inline_schema!(for Text, |_| {"type": "string"});
 inline_schema!(for Level, |_| {"type": ["number", "string"]});
@@ -77,7 +81,14 @@ inline_schema!(for TrustedHops, |_| {
     "anyOf": [{"type": "integer", "minimum": 0, "maximum": MAX_HOPS}, {"const": "envoy"}]
 });
 inline_schema!(for Reserve, |_| {
-    "anyOf": [{"type": "integer", "minimum": 0}, {"type": "string", "pattern": r"^\d+(\.\d+)? *%$"}]
+    "anyOf": [
+        {"type": "integer", "minimum": 0},
+        {"type": "number", "minimum": 0, "exclusiveMaximum": 1},
+        {"type": "string", "pattern": r"^\d+(\.\d+)? *%$"},
+    ]
+});
+inline_schema!(for NumberOrCost, |generator| {
+    "anyOf": [generator.subschema_for::<Count<1>>(), generator.subschema_for::<WrittenCost>()]
 });
 inline_schema!(for BrownoutOrFlag, |generator| {
     "anyOf": [generator.subschema_for::<WrittenBrownout>(), {"type": "boolean"}]

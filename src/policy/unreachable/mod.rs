@@ -57,11 +57,10 @@ impl Policy {
             .iter()
             .zip(self.rate_limits.iter());
         for (position, (test, limit)) in limits.enumerate() {
-            let (place, quotas) = (overrides_of(position), &limit.overrides);
-            search.in_order(&place, quotas, |one, other| {
-                quotas.get(one) != quotas.get(other)
-            });
-            search.within(test, placed(&place, quotas));
+            let (place, tiers) = (overrides_of(position), &limit.overrides);
+            let terms = |at| tiers.get(at).map(|it| (it.quota, &it.reported_cost));
+            search.in_order(&place, tiers, |one, other| terms(one) != terms(other));
+            search.within(test, placed(&place, tiers));
         }
         search.found
     }

@@ -11,9 +11,9 @@ pub fn mistake_in(test: &Match) -> Option<String> {
         .iter()
         .find_map(|condition| match condition {
             Condition::Not(inner) => mistake_in(inner),
-            Condition::Path(PathTest::Regex(all), _) => {
-                all.iter().find_map(|it| Shape::of(it).mistake())
-            }
+            Condition::Path(PathTest::Regex(all), _) => all
+                .iter()
+                .find_map(|it| query_in(written(it)).or_else(|| Shape::of(it).mistake())),
             Condition::Path(PathTest::Listed(paths), _) => {
                 let mut written = paths.raw_values().iter().flat_map(|it| str::from_utf8(it));
                 written.find_map(|path| mistake_in_listed(path, paths.are_prefixes()))
@@ -62,6 +62,43 @@ fn is_parameter(segment: &str) -> bool {
         || after_colon.starts_with(|first: char| first.is_ascii_alphabetic())
 }
 
+fn written(regex: &Regex) -> &str {
+    let inner = regex.as_str().strip_prefix("^(?:");
+    inner
+        .and_then(|it| it.strip_suffix(")$"))
+        .unwrap_or_default()
+}
+
+/// A regex that requires `\?` or `[?]`, or that has a bare `?name=`, outside any group.
+fn query_in(source: &str) -> Option<String> {
+    let (mut rest, mut depth, mut has_query) = (source.as_bytes(), 0, false);
+    while let [first, after_first @ ..] = rest {
+        rest = match (first, after_first) {
+            (b'\\', [b'?', after @ ..]) | (b'[', [b'?', b']', after @ ..]) => {
+                has_query |= depth == 0 && !matches!(after, [b'?' | b'*' | b'{', ..]);
+                after
+            }
+            (b'\\', [_, after @ ..]) => after,
+            (b'|', _) if depth == 0 => return None,
+            (_, after) => {
+                let is_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
+                let name = after.iter().take_while(is_name).count();
+                has_query |=
+                    *first == b'?' && depth == 0 && name > 0 && after.get(name) == Some(&b'=');
+                depth += i32::from(b"([".contains(first)) - i32::from(b")]".contains(first));
+                after
+            }
+        };
+    }
+    has_query.then(|| {
+        format!(
+            "the regex {} can never match, since paths are compared without the query; \
+             use `query: {{NAME: VALUE}}` beside it",
+            quote(source)
+        )
+    })
+}
+
 /// What can be told from the two ends of a regex.
 #[derive(Clone, Copy)]
 pub struct Shape<'p> {
@@ -71,11 +108,9 @@ pub struct Shape<'p> {
 
 impl<'p> Shape<'p> {
     pub fn of(regex: &'p Regex) -> Self {
-        let written = regex
-            .as_str()
-            .strip_prefix("^(?:")
-            .and_then(|it| it.strip_suffix(")$"));
-        let source = written.filter(|it| !it.contains('|')).unwrap_or_default();
+        let source = Some(written(regex))
+            .filter(|it| !it.contains('|'))
+            .unwrap_or_default();
         Self {
             source: source.trim_start_matches('^').trim_end_matches('$'),
         }

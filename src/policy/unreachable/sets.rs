@@ -27,6 +27,8 @@ struct Test<'p> {
 enum Subject<'p> {
     Path,
     Field(&'p Field),
+    /// The stance decides how repeats count, so only tests with the same one can be compared.
+    Query(&'p str, Stance),
     Certificate,
     Source,
     Class,
@@ -70,6 +72,9 @@ impl<'p> Requests<'p> {
                 }
                 Condition::Path(test, stance) => (Subject::Path, paths(test, *stance)),
                 Condition::Text(field, all) => (Subject::Field(field), texts(None, all).collect()),
+                Condition::Query(name, all, stance) => {
+                    (Subject::Query(name, *stance), texts(None, all).collect())
+                }
                 Condition::Certificate(names) => {
                     let values = names.iter().flat_map(|(it, all)| texts(Some(*it), all));
                     (Subject::Certificate, values.collect())
@@ -125,7 +130,7 @@ impl Subject<'_> {
                     Field::Method | Field::Host | Field::Route | Field::Upstream
                 )
             }
-            Self::Certificate => false,
+            Self::Query(..) | Self::Certificate => false,
         }
     }
 }

@@ -31,6 +31,7 @@ fn a_rule_behind_a_wider_one_names_both() {
         ("header: {x-plan: '*'}", "header: {X-Plan: pro}"),
         ("mtls: td/ns/shop/*", "mtls: td/ns/shop/sa/cart"),
         ("source: 10.0.0.0/8", "source: [10.1.0.0/16, 10.0.0.1]"),
+        ("query: {format: 'c*'}", "query: {format: csv}"),
         ("class: [normal, critical]", "class: normal"),
         ("not: {method: GET}", "method: POST"),
         ("not: {path_prefix: /a/b}", "not: {path_prefix: /a}"),
@@ -96,6 +97,15 @@ fn every_other_way_to_miss_says_why() {
         (on("path_regex: 'users/\\d+'"), "begin it with `/`"),
         (on("path_regex: '\\.png$'"), "begin it with `/` or `.*`"),
         (on("path_regex: '^/api/'"), "without a final slash"),
+        (
+            on("path_regex: '/search\\?q=.*'"),
+            "use `query: {NAME: VALUE}`",
+        ),
+        (on("path_regex: '/(a|b)[?].*'"), "without the query"),
+        (
+            on("path_regex: '/export?format=(csv|pdf)'"),
+            "without the query",
+        ),
         (on("path: /a, path_prefix: /b"), "exclude each other"),
         (on("path: /a/b, not: {path_prefix: /a}"), "exclude each"),
         (on("path: /healthz"), "are exempt"),
@@ -126,6 +136,7 @@ fn real_paths_that_look_odd_are_left_alone() {
     for test in [
         "path: ['/v1/things:batchGet', '/:/timeline', '/odata/$metadata', '/Products(1)']",
         "path: ['/users/%7Bid%7D', '/c++', '/pkg.Service/Method', '/.well-known/x']",
+        "path_regex: ['/a(\\?.*)?', '/a[^\\?]*', '/a\\??', '/a|/a\\?b', '/items?/k=v']",
         "path_regex: ['/', '(?i)/a', 'x?/a', '.*\\.png', '/a/?', 'a|/b', '\\/a', '\\.?/a']",
     ] {
         assert_eq!(faults(&pools(test, "method: GET")), [""; 0]);

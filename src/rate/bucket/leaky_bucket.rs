@@ -1,50 +1,51 @@
-//! Lets `limit` out each `period`, evenly spaced, while at most `burst` wait their turn.
+//! Lets `limit` out each `period`, evenly spaced, while others wait their turn.
 
-use super::{Bucket, Mark, Saved, State, TokenBucket};
-use crate::policy::Quota;
+use super::{Bucket, ChargeTag, Rate, Saved, StateBytes, TokenBucket};
 use crate::time::Micros;
 
-/// The line is a token bucket's debt: a request leaves once all before it have been paid for.
+/// The queue is a token bucket's deficit: a request leaves once all before it have been repaid.
 pub struct LeakyBucket(TokenBucket);
 
 impl LeakyBucket {
-    pub fn load(quota: Quota, saved: Saved<&[u8]>, now: Micros) -> Self {
-        // The request that leaves at once does not wait, so it is not one of `burst`.
-        let burst = quota.burst.saturating_add(quota.cost);
-        Self(TokenBucket::load(Quota { burst, ..quota }, saved, now))
+    pub fn load(rate: Rate, saved: Saved<&[u8]>, now: Micros) -> Self {
+        Self(TokenBucket::load(rate, saved, now))
     }
 }
 
 impl Bucket for LeakyBucket {
-    fn capacity(&self) -> u32 {
-        self.0.capacity()
+    fn rate(&self) -> Rate {
+        self.0.rate()
     }
 
-    fn remaining(&self) -> u32 {
-        self.0.remaining()
+    fn set_rate(&mut self, rate: Rate) {
+        self.0.set_rate(rate);
     }
 
-    fn wait_for(&self, amount: u32) -> Micros {
-        self.0.wait_for(amount)
+    fn spent(&self) -> u32 {
+        self.0.spent()
+    }
+
+    fn time_until_spent(&self, target: u32) -> Micros {
+        self.0.time_until_spent(target)
     }
 
     fn delay(&self) -> Micros {
-        self.0.time_to_fill()
+        self.0.time_until_spent(0)
     }
 
-    fn take(&mut self) -> Mark {
-        self.0.take()
+    fn take(&mut self, amount: u32) -> ChargeTag {
+        self.0.take(amount)
     }
 
-    fn give_back(&mut self, mark: Mark) {
-        // Those behind it already have their times. Shortening the line would give the next
+    fn give_back(&mut self, tag: ChargeTag, amount: u32) {
+        // Those behind it already have their times. Shortening the queue would give the next
         // arrival the same time as one of them, so only the last turn can be taken back.
-        if mark == self.0.full_at() {
-            self.0.give_back(mark);
+        if tag == self.0.full_at() {
+            self.0.give_back(tag, amount);
         }
     }
 
-    fn save(&self) -> Saved<State> {
+    fn save(&self) -> Saved<StateBytes> {
         self.0.save()
     }
 }

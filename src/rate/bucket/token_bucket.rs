@@ -1,73 +1,71 @@
-//! Holds `burst` tokens and gains `limit` of them each `period`, evenly.
+//! Regains `limit` tokens in each `period`, evenly.
 
-use super::{Bucket, Mark, Saved, State, left_of, product, saturate};
-use crate::policy::Quota;
+use super::{Bucket, ChargeTag, Rate, Saved, StateBytes, product, to_amount, to_span};
 use crate::time::Micros;
 
 pub struct TokenBucket {
-    quota: Quota,
+    rate: Rate,
     now: Micros,
     /// The missing tokens times the period. In this unit each microsecond repays exactly `limit`,
     /// so a rate that does not divide its period never drifts.
-    debt: u128,
+    deficit: u128,
 }
 
 impl TokenBucket {
-    pub fn load(quota: Quota, saved: Saved<&[u8]>, now: Micros) -> Self {
-        let rounded_up = product(quota.limit, saved.idle_at.saturating_sub(now));
-        let debt = rounded_up.saturating_sub(saved.read::<u32>().into());
-        Self { quota, now, debt }
+    pub fn load(rate: Rate, saved: Saved<&[u8]>, now: Micros) -> Self {
+        let rounded_up = product(rate.limit, saved.idle_at.saturating_sub(now));
+        let deficit = rounded_up.saturating_sub(saved.read::<u32>().into());
+        Self { rate, now, deficit }
     }
 
-    pub fn time_to_fill(&self) -> Micros {
-        self.time_to_repay(self.debt)
-    }
-
-    /// The mark of the latest charge.
-    pub fn full_at(&self) -> Mark {
-        Mark(self.now.saturating_add(self.time_to_fill()))
-    }
-
-    fn time_to_repay(&self, debt: u128) -> Micros {
-        saturate(debt.div_ceil(self.quota.limit.max(1).into()))
-    }
-
-    fn price(&self) -> u128 {
-        product(self.quota.cost, self.quota.period)
+    /// When the bucket is full again, which also tags the latest charge.
+    pub fn full_at(&self) -> ChargeTag {
+        ChargeTag(self.now.saturating_add(self.time_until_spent(0)))
     }
 }
 
 impl Bucket for TokenBucket {
-    fn capacity(&self) -> u32 {
-        self.quota.burst
+    fn rate(&self) -> Rate {
+        self.rate
     }
 
-    fn remaining(&self) -> u32 {
-        let missing = self.debt.div_ceil(self.quota.period.max(1).into());
-        left_of(self.quota.burst, missing)
+    fn set_rate(&mut self, rate: Rate) {
+        // Whole tokens and the fraction are scaled apart, so that neither product overflows.
+        let old_period = u128::from(self.rate.period);
+        let whole = product(to_amount(self.deficit / old_period), rate.period);
+        let fraction = self.deficit % old_period * u128::from(rate.period) / old_period;
+        (self.rate, self.deficit) = (rate, whole + fraction);
     }
 
-    fn wait_for(&self, amount: u32) -> Micros {
-        let bearable = product(self.quota.burst.saturating_sub(amount), self.quota.period);
-        self.time_to_repay(self.debt.saturating_sub(bearable))
+    fn spent(&self) -> u32 {
+        to_amount(self.deficit.div_ceil(self.rate.period.into()))
     }
 
-    fn take(&mut self) -> Mark {
-        self.debt += self.price();
+    fn time_until_spent(&self, target: u32) -> Micros {
+        let excess = self
+            .deficit
+            .saturating_sub(product(target, self.rate.period));
+        to_span(excess.div_ceil(self.rate.limit.into()))
+    }
+
+    fn take(&mut self, amount: u32) -> ChargeTag {
+        self.deficit += product(amount, self.rate.period);
         self.full_at()
     }
 
-    fn give_back(&mut self, Mark(repaid_at): Mark) {
+    fn give_back(&mut self, ChargeTag(repaid_at): ChargeTag, amount: u32) {
         // Without this charge the bucket might have stood full meanwhile. Returning what has been
         // repaid since would let a later burst be too large.
-        let unpaid = product(self.quota.limit, repaid_at.saturating_sub(self.now));
-        self.debt = self.debt.saturating_sub(self.price().min(unpaid));
+        let unpaid = product(self.rate.limit, repaid_at.saturating_sub(self.now));
+        let returned = product(amount, self.rate.period).min(unpaid);
+        self.deficit = self.deficit.saturating_sub(returned);
     }
 
-    fn save(&self) -> Saved<State> {
-        let span = self.time_to_fill();
+    fn save(&self) -> Saved<StateBytes> {
+        let span = self.time_until_spent(0);
         // Less than one microsecond's refill, so below `limit`.
-        let rounding = product(self.quota.limit, span).saturating_sub(self.debt) as u32;
-        Saved::new(self.now.saturating_add(span), rounding)
+        let rounding = product(self.rate.limit, span).saturating_sub(self.deficit) as u32;
+        let full_at = self.now.saturating_add(span);
+        Saved::new(full_at, self.rate, bytemuck::bytes_of(&rounding))
     }
 }

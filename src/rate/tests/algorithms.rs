@@ -58,7 +58,7 @@ impl Trial {
         let rule = guard.policy.rate_limits.get(0).unwrap();
         let model = Model {
             algorithm: rule.algorithm,
-            quota: rule.quota,
+            quota: rule.base.quota,
             admitted: Vec::new(),
         };
         let mut world = World::default();
@@ -95,7 +95,7 @@ proptest! {
                     prop_assert!(model.admits(now));
                     prop_assert_eq!(receipt.hold_until, model.departure(now));
                     model.admitted.push(now);
-                    let remaining = receipt.standings().next().unwrap().remaining;
+                    let remaining = receipt.statuses().next().unwrap().remaining;
                     prop_assert_eq!(remaining >= model.quota.cost, model.admits(now));
                 }
                 Err(throttle) => {

@@ -1,4 +1,6 @@
 mod algorithms;
+mod costs;
+mod edits;
 mod models;
 mod races;
 mod rules;

@@ -103,8 +103,8 @@ fn rules_that_share_a_set_are_both_charged() {
         let receipt = guard.call(&mut world, "a").unwrap();
         assert!(
             receipt
-                .standings()
-                .map(|standing| standing.remaining)
+                .statuses()
+                .map(|status| status.remaining)
                 .eq(expected)
         );
     }

@@ -130,7 +130,7 @@ fn an_observed_rule_reports_what_it_would_refuse_and_changes_nothing() {
     for expected in [None, None, Some(1), Some(1)] {
         let receipt = guard.call(&mut world, "a").unwrap();
         assert_eq!((receipt.observed, receipt.hold_until), (expected, None));
-        assert!(receipt.standings().map(|standing| standing.rule).eq([0]));
+        assert!(receipt.statuses().map(|status| status.rule).eq([0]));
     }
     assert_eq!(take_count(&mut world, "spillway_rate_paced_total"), 1);
     assert_eq!(callers_passed(&mut guard, &mut world), 6);
@@ -147,15 +147,15 @@ fn observed_rules_are_charged_all_or_none_too() {
 }
 
 #[test]
-fn a_reload_keeps_the_buckets_of_rules_whose_figures_are_the_same() {
+fn a_reload_keeps_the_buckets_of_rules_whose_name_and_algorithm_are_the_same() {
     let mut world = World::default();
     of_rules(&[PER_CALLER, SITE]).passed(&mut world, A, 2);
     let wider = "{name: caller, limit: 2, period: 60s, match: {not: {path: /x}}}";
     for kept in [&[SITE, PER_CALLER][..], &["{name: new, limit: 99}", wider]] {
         assert_eq!(of_rules(kept).passed(&mut world, A, 1), 0);
     }
-    for changed in ["limit: 3", "limit: 2, algorithm: fixed_window"] {
-        let rule = format!("{{name: caller, period: 1m, {changed}}}");
+    for changed in ["name: other", "name: caller, algorithm: fixed_window"] {
+        let rule = format!("{{limit: 2, period: 1m, {changed}}}");
         assert_eq!(of_rules(&[&rule]).passed(&mut world, A, 2), 2);
     }
 }

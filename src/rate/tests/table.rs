@@ -52,7 +52,7 @@ fn a_flood_frees_no_throttled_caller_refuses_no_new_one_and_is_counted() {
             "{rule}"
         );
         assert!(take_count(&mut world, EVICTIONS) > 300);
-        assert!(stored_bytes(&world) < 6_000);
+        assert!(stored_bytes(&world) < 8_000);
     }
 }
 

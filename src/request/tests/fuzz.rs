@@ -15,7 +15,7 @@ caller: [{jwt_claim: sub}, {mtls: subject}, {header: x-key, reveal: true}]
 address: {trusted_hops: 2}
 class: {header: x-class}
 exempt: {not: [{path_prefix: /a}, {path_regex: '(/a+)+b'}, {source: '::/0'}]}
-rate_limits: {name: a, limit: 1, per: [caller, path, address, host], match: {not: {metadata: {a.b: c}}}}";
+rate_limits: {name: a, limit: 1, per: [caller, path, address, host, {query: a}], match: {not: {metadata: {a.b: c}}}}";
 
 const NAMES: [&str; 9] = [
     ":authority",
@@ -52,14 +52,14 @@ fn read_everything(sample: Sample) {
 /// Mostly the bytes that mean something in a path or an address.
 fn awkward_bytes() -> impl Strategy<Value = Vec<u8>> {
     vec(
-        prop_oneof![4 => select(&b"//..\\;%2eEfa1:,[]\" "[..]), 1 => any::<u8>()],
+        prop_oneof![4 => select(&b"//..\\;%2eEfa1:,?&=+[]\" "[..]), 1 => any::<u8>()],
         0..24,
     )
 }
 
 #[test]
 fn huge_headers_are_read() {
-    for unit in ["/a", "/..", "%", ",", "9", "\u{ff}"] {
+    for unit in ["/a", "/..", "%", "?a&", ",", "9", "\u{ff}"] {
         let huge = unit.repeat(30_000);
         read_everything(
             NAMES

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Sample, call, get};
 use crate::policy::Policy;
 use crate::policy::testing::seeded;
-use crate::request::index::Index;
+use crate::request::index::RuleIndex;
 use crate::request::{Attribute, Match, Rules};
 
 /// Through `exempt` a match grants, and through `pools` it restricts.
@@ -29,7 +29,7 @@ fn positions<T>(rules: &Rules<T>, sample: &Sample, policy: &Policy) -> Vec<usize
 
 #[test]
 fn one_of_a_thousand_usual_rules_is_found_without_testing_the_others() {
-    let sample = get("/api/r700")
+    let sample = get("/api/r700?tenant=r700")
         .header(":authority", "r700")
         .header("x-tenant", "r700")
         .attribute(Attribute::Cluster, "r700")
@@ -39,6 +39,7 @@ fn one_of_a_thousand_usual_rules_is_found_without_testing_the_others() {
         r#"{"path": "/api/rN"}"#,
         r#"{"path_prefix": "/api/rN", "method": "GET"}"#,
         r#"{"host": "rN"}"#,
+        r#"{"query": {"tenant": "rN"}}"#,
         r#"{"upstream": "rN"}"#,
         r#"{"route": "rN"}"#,
         r#"{"path_prefix": "/api", "header": {"x-tenant": "rN"}}"#,
@@ -55,7 +56,7 @@ fn one_of_a_thousand_usual_rules_is_found_without_testing_the_others() {
                 .trust_marks
                 .unwrap()
         };
-        let index = Index::new(&(0..1000).map(numbered).collect::<Vec<Match>>());
+        let index = RuleIndex::new(&(0..1000).map(numbered).collect::<Vec<Match>>());
         let tested = sample.under(&load("exempt", &[]), |request| {
             Vec::from_iter(index.candidates(request))
         });
@@ -73,13 +74,27 @@ fn conditions() -> impl Strategy<Value = Value> {
         ("method", json!("GET")),
         ("header", json!({"x-a": ["1", "2"]})),
         ("header", json!({"x-a": "2*"})),
+        ("query", json!({"q": ["1", "2"]})),
         ("not", json!({"path_prefix": "/a/b"})),
     ];
     subsequence(fields, 1..3).prop_map(Value::from_iter)
 }
 
 fn samples() -> impl Strategy<Value = Sample> {
-    let paths = select(&["/", "/a", "/a/b", "/a/b/c", "/b", "/B/a", "/a/../b", "/ab"][..]);
+    let paths = select(
+        &[
+            "/",
+            "/a",
+            "/a/b",
+            "/a/b/c",
+            "/b",
+            "/B/a",
+            "/a/../b",
+            "/ab",
+            "/a?q=1",
+            "/?Q=2&q=3",
+        ][..],
+    );
     let values = subsequence(&["1", "2", "22"][..], 0..3);
     (select(&["GET", "PUT"][..]), paths, values).prop_map(|(method, path, values)| {
         values

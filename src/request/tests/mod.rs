@@ -7,6 +7,7 @@ mod headers;
 mod index;
 mod matches;
 mod paths;
+mod queries;
 
 use serde_json::{Value, json};
 

@@ -142,3 +142,36 @@ fn a_disguised_path_gets_no_override() {
     assert!(get("/cheap").under(&policy, |request| overrides.first(request).is_some()));
     assert!(get("/dear/../cheap").under(&policy, |request| overrides.first(request).is_none()));
 }
+
+#[test]
+fn the_probes_of_common_frameworks_are_exempt_by_default_and_pages_beside_them_are_not() {
+    let policy = policy("{}");
+    let is_exempt = |method, path| {
+        super::call(method, path).under(&policy, |request| policy.exempt.first(request).is_some())
+    };
+    for path in [
+        "/healthz",
+        "/health",
+        "/health/",
+        "/health?full=1",
+        "/health/ready",
+        "/healthcheck",
+        "/actuator/health",
+        "/actuator/health/liveness",
+        "/q/health/live",
+        "/-/ready",
+        "/up",
+    ] {
+        assert!(is_exempt("GET", path) && is_exempt("HEAD", path), "{path}");
+    }
+    for path in [
+        "/health/records",
+        "/health/../pay",
+        "/actuator/env",
+        "/live",
+    ] {
+        assert!(!is_exempt("GET", path), "{path}");
+    }
+    assert!(!is_exempt("POST", "/health"));
+    assert!(is_exempt("POST", "/grpc.health.v1.Health/Check"));
+}

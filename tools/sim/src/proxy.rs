@@ -170,7 +170,8 @@ impl Proxy {
             }
             Input::RequestEnd(id) => drop(driver.on_event(host, id, Event::BodyEnded)),
             Input::Response(id, status) => {
-                driver.on_event(host, id, Event::ResponseHeaders(&Status(status)));
+                let exchange = Exchange { is_whole: true };
+                driver.on_event(host, id, Event::ResponseHeaders(&Status(status), &exchange));
             }
             Input::Done(id, is_whole) => {
                 driver.on_event(host, id, Event::Done(&Exchange { is_whole }));
@@ -285,6 +286,10 @@ struct Status(u16);
 impl ResponseHead for Status {
     fn header(&self, name: &str) -> Option<Vec<u8>> {
         (name == ":status").then(|| self.0.to_string().into_bytes())
+    }
+
+    fn names(&self) -> Vec<String> {
+        vec![":status".to_owned()]
     }
 }
 

@@ -42,7 +42,7 @@ fn every_section_compiles() {
         [Per::Caller, Per::Path, Per::Header("x-tenant".into())]
     );
     assert_eq!(
-        api.quota,
+        api.base.quota,
         Quota {
             limit: 5,
             period: SECOND,
@@ -77,7 +77,7 @@ fn an_override_takes_what_it_leaves_out_from_its_rule() {
     let shop = policy(EVERYTHING);
     let tiers = shop.rate_limits.get(0).unwrap().overrides.iter();
     let figures: Vec<_> = tiers
-        .map(|quota| (quota.limit, quota.burst, quota.cost))
+        .map(|tier| (tier.quota.limit, tier.quota.burst, tier.quota.cost))
         .collect();
     assert_eq!(figures, [(500, 500, 1), (5, 20, 4)]);
 }
@@ -107,6 +107,18 @@ fn a_pool_takes_what_it_leaves_out_from_the_top() {
         (Some(0), Some(250 * MILLISECOND))
     );
     assert_eq!(search.brownout, None);
+}
+
+#[test]
+fn a_share_can_be_a_fraction_or_a_percentage() {
+    for share in ["0.2", "'0.2'", "'.2'", "20%", "'20 %'"] {
+        for algorithm in ["algorithm: auto", "algorithm: fixed, limit: 10"] {
+            let yaml = format!("concurrency: {{{algorithm}, critical_reserve: {share}}}");
+            assert_eq!(policy(&yaml).default_pool.reserve, Reserve::Share(0.2));
+        }
+    }
+    let whole = policy("concurrency: {algorithm: fixed, limit: 10, critical_reserve: 1.0}");
+    assert_eq!(whole.default_pool.reserve, Reserve::Slots(1));
 }
 
 #[test]

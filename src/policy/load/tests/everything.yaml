@@ -21,6 +21,7 @@ rate_limits:
       host: "*.example.com"
       route: api
       mtls: spiffe://cluster.local/ns/shop/*
+      query: {format: [csv, "x*"]}
       header: {x-version: [1, 2]}
       metadata: {envoy.filters.http.ext_authz: {tier: gold}}
       not: {method: OPTIONS}
@@ -34,6 +35,11 @@ rate_limits:
       - {match: {jwt_claim: {plan: pro}}, limit: 500}
       - {match: {path: /api/search}, cost: 4}
     scope: fleet
+  - name: tokens
+    per: [{query: key}]
+    limit: 90000
+    cost: {response_header: x-tokens, estimate: 500, max: 200000}
+    overrides: {match: {path: /embed}, cost: {metadata: llm.tokens}}
 rate_table: {size: 5000}
 concurrency: {algorithm: fixed, limit: 200, critical_reserve: 40, per_caller: 50, release: end}
 queue: {size: 100, timeout: 250ms, max_bytes: 1048576, order: adaptive}

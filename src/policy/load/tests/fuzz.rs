@@ -17,7 +17,7 @@ fn load_and_inspect(bytes: &[u8]) {
         }
     };
     for rule in policy.rate_limits.iter() {
-        for quota in rule.overrides.iter().chain([&rule.quota]) {
+        for quota in rule.tiers().map(|tier| tier.quota) {
             assert!(quota.limit > 0 && quota.period > 0 && quota.cost > 0);
             assert!(quota.cost <= quota.burst || rule.algorithm == RateAlgorithm::LeakyBucket);
         }

@@ -56,6 +56,16 @@ impl Explanation<'_> {
             policy, request, ..
         } = *self;
         self.say("path", request.path().escape_ascii().to_string());
+        // The values can be secrets, and this output gets pasted into tickets.
+        let names = Vec::from_iter(
+            request
+                .query()
+                .names()
+                .map(|name| name.escape_debug().to_string()),
+        );
+        if !names.is_empty() {
+            self.say("query", names.join(", "));
+        }
         if let Some(admin) = &policy.admin
             && path::is_under(request.path(), admin.path.as_bytes())
         {
@@ -132,14 +142,13 @@ impl Explanation<'_> {
             return self.say("rate limit", "none");
         }
         for (_, rule) in policy.rate_limits.matching(request) {
-            let (tier, quota) = match rule.overrides.first(request) {
-                Some((position, quota)) => (format!(", overrides[{position}]"), quota),
-                None => (String::new(), &rule.quota),
-            };
-            let (figures, mode) = (wording::rate_limit(rule, quota), wording::mode(rule.mode));
+            let (position, tier) = rule.tier_for(request);
+            let by_override = position.map(|position| format!(", overrides[{position}]"));
+            let (by_override, mode) = (by_override.unwrap_or_default(), wording::mode(rule.mode));
+            let figures = wording::rate_limit(rule, tier, request);
             self.say(
                 "rate limit",
-                format!("{}{tier}: {figures}{mode}", rule.name),
+                format!("{}{by_override}: {figures}{mode}", rule.name),
             );
         }
     }

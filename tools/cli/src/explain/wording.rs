@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use spillway::policy::{
-    Feature, Kill, Limit, Mode, Per, Policy, Pool, Quota, RateAlgorithm, RateLimit, Reserve, Scope,
-    Trigger,
+    CostSource, Feature, Kill, Limit, Mode, Per, Policy, Pool, Quota, RateAlgorithm, RateLimit,
+    Reserve, Scope, Tier, Trigger,
 };
+use spillway::rate::CostReading;
+use spillway::request::Request;
 use spillway::time::Micros;
 
 fn span(micros: Micros) -> String {
@@ -19,13 +21,14 @@ pub fn mode(mode: Mode) -> &'static str {
     }
 }
 
-pub fn rate_limit(rule: &RateLimit, quota: &Quota) -> String {
+pub fn rate_limit(rule: &RateLimit, tier: &Tier, request: &Request) -> String {
     let Quota {
         limit,
         period,
         burst,
-        cost,
-    } = *quota;
+        ..
+    } = tier.quota;
+    let cost = cost(tier, request);
     let algorithm = match rule.algorithm {
         RateAlgorithm::TokenBucket => format!("token_bucket, burst {burst}"),
         RateAlgorithm::LeakyBucket => format!("leaky_bucket, {burst} may wait"),
@@ -33,7 +36,7 @@ pub fn rate_limit(rule: &RateLimit, quota: &Quota) -> String {
         RateAlgorithm::SlidingWindowLog => "sliding_window_log".to_owned(),
         RateAlgorithm::SlidingWindowCounter => "sliding_window_counter".to_owned(),
     };
-    let parts: Vec<_> = rule.per.iter().map(per).collect();
+    let parts: Vec<_> = rule.per.iter().map(|part| per(part, request)).collect();
     let key = if parts.is_empty() {
         "shared by all".to_owned()
     } else {
@@ -50,13 +53,34 @@ pub fn rate_limit(rule: &RateLimit, quota: &Quota) -> String {
     )
 }
 
-fn per(per: &Per) -> &str {
+fn per(per: &Per, request: &Request) -> String {
     match per {
-        Per::Caller => "caller",
-        Per::Path => "path",
-        Per::Address => "address",
-        Per::Host => "host",
-        Per::Header(name) => name,
+        Per::Caller => "caller".to_owned(),
+        Per::Path => "path".to_owned(),
+        Per::Address => "address".to_owned(),
+        Per::Host => "host".to_owned(),
+        Per::Header(name) => name.clone(),
+        Per::Query(name) if request.query().sole_value(name).is_some() => format!("?{name}"),
+        Per::Query(name) => format!("?{name} (absent or ambiguous, so a shared bucket)"),
+    }
+}
+
+fn cost(tier: &Tier, request: &Request) -> String {
+    let (Quota { cost, .. }, reading) = tier.quota_for(request);
+    match (tier.reported_cost.as_ref().map(|it| &it.source), reading) {
+        (None, _) => cost.to_string(),
+        (Some(CostSource::RequestHeader(name)), CostReading::Reported(_)) => {
+            format!("{cost} from {name}")
+        }
+        (Some(CostSource::RequestHeader(name)), _) => {
+            format!("{cost}, the estimate, for lack of a valid {name}")
+        }
+        (Some(CostSource::ResponseHeader(name)), _) => {
+            format!("{cost} until the response's {name} is known")
+        }
+        (Some(CostSource::Metadata(name)), _) => {
+            format!("{cost} until the metadata's {name} is known")
+        }
     }
 }
 

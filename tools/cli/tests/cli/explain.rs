@@ -25,6 +25,7 @@ fn a_request_gets_its_caller_class_rules_and_pool() {
                    -H X-Forwarded-For:6.6.6.6,1.1.1.1 --route main --metadata acme.auth.tier=gold";
     let expected = "\
 path        /api/pay
+query       x
 address     1.1.1.1
 caller      jwt:ann
 class       critical, by class.rules[0]
@@ -57,6 +58,31 @@ fn each_part_of_the_request_changes_the_answer() {
         let printed = explain(request);
         assert!(printed.contains(expected), "{request}\n{printed}");
     }
+}
+
+#[test]
+fn query_parameters_and_reported_costs_are_explained_without_their_values() {
+    let policy = "
+rate_limits:
+  - {name: csv, match: {query: {format: csv}}, per: {query: key}, limit: 9, cost: {request_header: x-rows}}
+  - {name: llm, limit: 900, cost: {metadata: llm.tokens, estimate: 50}}";
+    let explain = |url, header| spillway(&["explain", "-", url, "-H", header], policy).printed();
+    let printed = explain("https://shop.com/a?%66ormat=c%73v&key=hunter2", "x-rows: 7");
+    for expected in [
+        "query       format, key\n",
+        "csv: 9 in 1s per ?key, token_bucket, burst 9, cost 7 from x-rows\n",
+        "cost 50 until the metadata's llm.tokens is known\n",
+    ] {
+        assert!(printed.contains(expected), "{printed}");
+    }
+    assert!(!printed.contains("hunter2"));
+    let printed = explain("/a?format=csv&key=1&key=2", "x-rows: -1");
+    assert!(
+        printed.contains("per ?key (absent or ambiguous"),
+        "{printed}"
+    );
+    assert!(printed.contains("cost 1, the estimate"), "{printed}");
+    assert!(!explain("/a?format=json", "x-rows: 1").contains("csv"));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use fastrand::Rng;
 use prost::Message;
 use spillway::fleet::quota::wire::RateLimitRequest;
-use spillway::fleet::quota::{Quotas, Verdict};
+use spillway::fleet::quota::{QuotaVerdict, Quotas};
 use spillway::policy::Policy;
 use spillway::rate::Limiter;
 use spillway::request::{FixedAttributes, Request};
@@ -202,7 +202,7 @@ impl Fleet {
         (lognormal(&mut self.rng, 0.5) * LEG as f64) as Micros
     }
 
-    fn count(&mut self, verdicts: impl IntoIterator<Item = Verdict>) {
+    fn count(&mut self, verdicts: impl IntoIterator<Item = QuotaVerdict>) {
         self.tally.served += verdicts.into_iter().flatten().count() as u64;
     }
 }

@@ -2,35 +2,35 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::answer::Window;
-use super::lease::Ask;
+use super::lease::Batch;
+use super::reply::FleetWindow;
 use crate::time::{MILLISECOND, Micros, SECOND};
 
 /// Limitador's next window opens only when someone asks, so being late loses quota.
 const SHORTEST_PAUSE: Micros = 50 * MILLISECOND;
 /// A raised quota, or a service that went down, is noticed within this time.
 const LONGEST_PAUSE: Micros = SECOND;
-/// A pause is one part in so many of the time refused so far.
-const PARTS_OF_REFUSAL: u64 = 12;
+/// A pause is the time refused so far, divided by this.
+const PAUSE_DIVISOR: u64 = 12;
 /// After a refused batch, the next is this many times smaller.
 const SHRINK: u32 = 4;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Refusal {
+pub struct OverLimit {
     /// The fewest hits known to be too many, or 0.
     too_many: u64,
     /// When to ask for that many again.
     until: Micros,
     /// Since when even single requests are refused, or 0.
     since: Micros,
-    /// For how long that is known to have been so.
+    /// For how long they have been refused, as of the last reply.
     lasted: Micros,
-    /// The same, the time before. Under steady demand each window runs out at the same point.
+    /// `lasted` of the previous such spell. Under steady demand each window runs out at the same point.
     lasted_before: Micros,
 }
 
-impl Refusal {
+impl OverLimit {
     pub fn covers(&self, hits: u32) -> bool {
         (1..=u64::from(hits)).contains(&self.too_many)
     }
@@ -39,7 +39,7 @@ impl Refusal {
         self.until
     }
 
-    /// A guess, for a service that does not tell its window.
+    /// When refusals will probably end, for a service that does not tell its window.
     pub fn expected_end(&self) -> Micros {
         let as_before = self.since.saturating_add(self.lasted_before);
         as_before.max(self.until.saturating_add(self.lasted.max(SECOND)))
@@ -53,9 +53,9 @@ impl Refusal {
         }
     }
 
-    pub fn note(&mut self, ask: Ask, window: Option<Window>, now: Micros) {
+    pub fn note(&mut self, batch: Batch, window: Option<FleetWindow>, now: Micros) {
         let by_remaining = window.map_or(u64::MAX, |window| u64::from(window.remaining) + 1);
-        let too_many = by_remaining.min(ask.hits.into());
+        let too_many = by_remaining.min(batch.hits.into());
         let is_in_force = self.too_many > 0 && now < self.until;
         if !is_in_force || too_many < self.too_many {
             self.too_many = too_many;
@@ -64,7 +64,7 @@ impl Refusal {
         if now > self.until.saturating_add(LONGEST_PAUSE) {
             self.since = 0;
         }
-        if self.since == 0 && self.covers(ask.cost) {
+        if self.since == 0 && self.covers(batch.cost) {
             self.since = now;
         }
         self.lasted = if self.since == 0 {
@@ -76,7 +76,7 @@ impl Refusal {
     }
 
     /// Takes in a grant, and returns whether it ended a time in which requests were refused.
-    pub fn end(&mut self, granted: Ask) -> bool {
+    pub fn end(&mut self, granted: Batch) -> bool {
         // Replies to different workers can overtake each other.
         if granted.sent_at < self.since || !self.covers(granted.hits) {
             return false;
@@ -93,9 +93,9 @@ impl Refusal {
         was_refusing
     }
 
-    fn pause(&self, window: Option<Window>) -> Micros {
+    fn pause(&self, window: Option<FleetWindow>) -> Micros {
         let as_before = (self.lasted_before / 8 * 7).saturating_sub(self.lasted);
-        let guess = as_before.max(self.lasted / PARTS_OF_REFUSAL);
+        let guess = as_before.max(self.lasted / PAUSE_DIVISOR);
         let pause = window.map_or(guess, |window| {
             let earliest = window.resets_within.saturating_sub(SECOND);
             guess.max(earliest).min(window.resets_within)

@@ -13,15 +13,15 @@ const DEADLINE_EXCEEDED: u32 = 4;
 
 /// Neither server grants part of what was asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Answer {
+pub struct QuotaReply {
     pub granted: bool,
     /// Limitador gives none unless it is told to send headers.
-    pub window: Option<Window>,
+    pub window: Option<FleetWindow>,
 }
 
 /// The fleet's quota, as it stood after the call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Window {
+pub struct FleetWindow {
     pub limit: u32,
     pub period: Micros,
     pub remaining: u32,
@@ -30,7 +30,7 @@ pub struct Window {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum ServiceFault {
     NoAnswer,
     Late,
     Status(u32),
@@ -38,7 +38,7 @@ pub enum Fault {
     NoLimit,
 }
 
-impl std::fmt::Display for Fault {
+impl std::fmt::Display for ServiceFault {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Self::NoAnswer => f.write_str("cannot be called: check that its cluster exists"),
@@ -50,27 +50,29 @@ impl std::fmt::Display for Fault {
     }
 }
 
-impl Answer {
-    pub fn read(reply: &CallReply) -> Result<Self, Fault> {
+impl QuotaReply {
+    pub fn read(reply: &CallReply) -> Result<Self, ServiceFault> {
         let response = match reply {
             CallReply::Answered { status: 0, body } => RateLimitResponse::decode(body.as_slice()),
             CallReply::Answered {
                 status: DEADLINE_EXCEEDED,
                 ..
-            } => return Err(Fault::Late),
-            CallReply::Answered { status, .. } => return Err(Fault::Status(*status)),
-            CallReply::Failed => return Err(Fault::NoAnswer),
+            } => return Err(ServiceFault::Late),
+            CallReply::Answered { status, .. } => return Err(ServiceFault::Status(*status)),
+            CallReply::Failed => return Err(ServiceFault::NoAnswer),
         };
-        let response = response.map_err(|_| Fault::Unreadable)?;
+        let response = response.map_err(|_| ServiceFault::Unreadable)?;
         let granted = match response.overall_code {
             wire::OK => true,
             wire::OVER_LIMIT => false,
-            _ => return Err(Fault::Unreadable),
+            _ => return Err(ServiceFault::Unreadable),
         };
         let window = match response.statuses.first() {
-            Some(status) if granted && is_unconfigured(status) => return Err(Fault::NoLimit),
-            Some(status) => Window::from_status(status),
-            None => Window::from_headers(&response.response_headers_to_add),
+            Some(status) if granted && is_unconfigured(status) => {
+                return Err(ServiceFault::NoLimit);
+            }
+            Some(status) => FleetWindow::from_status(status),
+            None => FleetWindow::from_headers(&response.response_headers_to_add),
         };
         Ok(Self { granted, window })
     }
@@ -81,7 +83,7 @@ fn is_unconfigured(status: &DescriptorStatus) -> bool {
     status.current_limit.is_none() && status.limit_remaining == 0
 }
 
-impl Window {
+impl FleetWindow {
     /// envoyproxy/ratelimit rounds the time to the reset up.
     fn from_status(status: &DescriptorStatus) -> Option<Self> {
         let limit = status.current_limit.as_ref()?;

@@ -4,18 +4,18 @@ use bytemuck::Zeroable;
 
 use super::lease::Lease;
 use crate::Context;
-use crate::rate::{Keys, Rank, Saved, Set, Table};
+use crate::rate::{BucketSet, EvictionRank, Saved, SetKeys, TableKind};
 use crate::store::{self, Namespace};
 use crate::time::Micros;
 
-/// Keys with at least this much demand are evicted last.
+/// Leases with at least this much demand are evicted last, as are those in debt.
 const BUSY: u32 = 100;
 
-pub struct Ledger(Keys);
+pub struct LeaseStore(SetKeys);
 
-impl Ledger {
+impl LeaseStore {
     pub fn new(namespace: &Namespace, tracked_callers: u32) -> Self {
-        Self(Keys::new(namespace, tracked_callers))
+        Self(SetKeys::new(namespace, tracked_callers))
     }
 
     /// `change` gets the lease and the time. It may run many times, so it must have no other effect.
@@ -25,8 +25,8 @@ impl Ledger {
         id: u64,
         change: impl Fn(&mut Lease, Micros) -> T,
     ) -> T {
-        let updated = store::update(cx.store, self.0.of(Table::Leases, id), |bytes| {
-            let mut set = Set::open(bytes.to_vec(), cx.now);
+        let updated = store::update(cx.store, self.0.of(TableKind::Leases, id), |bytes| {
+            let mut set = BucketSet::open(bytes.to_vec(), cx.now);
             let saved = set.get(id).filter(|saved| saved.idle_at > set.now());
             let before: Lease = saved.unwrap_or_default().read();
             let mut lease = before;
@@ -36,9 +36,19 @@ impl Ledger {
                 return (None, result);
             }
             let idle_at = lease.idle_at();
-            let rank = Rank::by_share_spent(BUSY.saturating_sub(lease.demand()), BUSY);
-            set.put(id, Saved { idle_at, state }, rank, Table::Leases.room());
-            (Some(set.into_bytes()), result)
+            let demand = if lease.has_debt() {
+                BUSY
+            } else {
+                lease.demand()
+            };
+            let rank = EvictionRank::by_share_spent(BUSY.saturating_sub(demand), BUSY);
+            set.put(
+                id,
+                Saved { idle_at, state },
+                rank,
+                TableKind::Leases.set_capacity(),
+            );
+            (set.into_changed_bytes(), result)
         });
         // An empty lease admits nothing by itself: it leads to a call.
         updated.unwrap_or_else(|_| change(&mut Lease::zeroed(), cx.now))
