@@ -131,7 +131,7 @@ fn every_mode_passes_a_strict_check() {
             everything,
         ] {
             let rendered = helm("template", &format!("shop -f {mode}.yaml {more}")).unwrap();
-            let verdict = spillway(&["check", "-"], &rendered).printed();
+            let verdict = spillway(&["check", "--strict", "-"], &rendered).printed();
             assert!(verdict.contains("1 rate limit"), "{mode} {more}: {verdict}");
         }
     }
