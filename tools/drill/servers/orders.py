@@ -4,9 +4,9 @@ from flask import Flask
 from psycopg import Connection
 from psycopg_pool import ConnectionPool
 
-SALES = 260_000
+SALES = 364_000
 # The sales that an item's page or an order reads. A search reads all.
-RECENT = 10_000
+RECENT = 14_000
 
 app = Flask(__name__)
 # libpq finds the server through PGHOST, PGPORT and PGUSER.
