@@ -21,18 +21,21 @@ metadata:
 {group: gateway.networking.k8s.io, kind: Gateway, name: {{ toYaml $name }}}
 {{- end }}
 
-{{/* The user's policy, over what the mode needs. */}}
+{{/* The user's policy, over what the mode needs. A field left empty counts as left out. */}}
 {{- define "spillway.policy" -}}
-{{- $policy := dict "name" .Release.Name }}
+{{- $policy := dict "name" .Release.Name "mode" "observe" }}
 {{- if has .Values.mode (list "sidecar" "waypoint") }}
   {{- /* These cannot verify a client's address, but they do verify its workload. */}}
   {{- $_ := set $policy "caller" (list (dict "mtls" "uri_san")) }}
 {{- end }}
+{{- range $field, $value := deepCopy .Values.policy }}
+  {{- if not (kindIs "invalid" $value) }}{{ $_ := set $policy $field $value }}{{ end }}
+{{- end }}
 {{- if ne .Values.mode "envoy-gateway" }}
   {{- /* A calling proxy counts 503 and gRPC 14 against the pod, and would eject all of them. */}}
-  {{- $_ := set $policy "responses" (dict "shed" (dict "status" 429 "grpc_status" 8)) }}
+  {{- $_ := merge $policy (dict "responses" (dict "shed" (dict "status" 429 "grpc_status" 8))) }}
 {{- end }}
-{{- mergeOverwrite $policy .Values.policy | toYaml }}
+{{- toYaml $policy }}
 {{- end }}
 
 {{/* Refuses a value that the mode would ignore, since the filter would then run somewhere else. */}}

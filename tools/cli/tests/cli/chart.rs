@@ -160,6 +160,22 @@ fn a_policy_arrives_as_written_and_over_the_defaults() {
 
 #[test]
 #[ignore = "needs Helm"]
+fn a_field_left_empty_keeps_its_default() {
+    let policy = |written: Value| {
+        let values = json!({"image": "example.com/a", "selector": {"app": "a"}, "policy": written});
+        render(&format!("shop --set-json {values}"))[0]["spec"]["pluginConfig"].take()
+    };
+    for empty in [
+        json!({"name": null, "mode": null, "caller": null, "responses": null}),
+        json!({"responses": {"shed": null}}),
+        json!({"responses": {"shed": {"status": null}}}),
+    ] {
+        assert_eq!(policy(empty), policy(json!({})));
+    }
+}
+
+#[test]
+#[ignore = "needs Helm"]
 fn the_alerts_and_the_dashboard_are_the_shipped_ones() {
     let resources = render("shop -f sidecar.yaml --set alerts.enabled=true,dashboard.enabled=true");
     let of_kind = |kind: &str| resources.iter().find(|it| it["kind"] == kind).unwrap();
