@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use crate::admin::{self, Intent, Problem};
+use crate::admin::{self, PendingWrite, Problem};
 use crate::admission::{Decision, Event, Worker};
 use crate::fleet::etcd::Profile;
 use crate::policy::{Mode, Policy, PolicyError};
@@ -127,11 +127,11 @@ impl Driver {
         &mut self,
         host: &mut impl Host,
         id: RequestId,
-        intent: &Intent,
+        pending: &PendingWrite,
         body: Result<Vec<u8>, Problem>,
     ) -> Option<Decision> {
         self.run(host, |worker, cx| {
-            worker.on_admin_body(cx, id, intent, body)
+            worker.on_admin_body(cx, id, pending, body)
         })
     }
 

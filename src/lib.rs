@@ -22,7 +22,6 @@ pub mod degrade;
 pub mod driver;
 pub mod fleet;
 mod gate;
-mod json;
 pub mod policy;
 pub mod pool;
 mod protobuf;

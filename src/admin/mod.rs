@@ -1,18 +1,26 @@
 //! The admin API and the dashboard, which the filter serves itself under `admin.path`.
+//!
+//! [`route`] says which call a request is, and that becomes an [`Operation`]. A proxy on its own
+//! answers it at once. With etcd, [`Fleet`] answers it later.
 
-mod answer;
-mod documents;
+pub mod api;
+mod counters;
+mod fleet;
+mod operation;
 mod page;
+mod reply;
 mod route;
-mod tally;
+mod status;
 #[cfg(test)]
 mod tests;
 mod token;
 mod write;
 
-pub use answer::{Problem, json_reply};
-pub use documents::{Status, audit_document, receipt};
-pub use route::{Ask, route};
-pub use tally::Tally;
+pub use counters::Counters;
+pub use fleet::Fleet;
+pub use operation::Operation;
+pub use reply::Problem;
+pub use route::{Route, route};
+pub use status::StatusSources;
 pub use token::credential_headers;
-pub use write::{Intent, MAX_BODY_BYTES};
+pub use write::{MAX_BODY_BYTES, PendingWrite};

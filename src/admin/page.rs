@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use sha2::{Digest, Sha256};
 
-use super::answer::reply;
+use super::reply::reply;
 use crate::reply::Reply;
 
 const HTML: &str = include_str!("dashboard/index.html");

@@ -1,8 +1,9 @@
 //! Which admin call a request is, and whether its sender may make it.
 
+use super::page;
+use super::reply::Problem;
 use super::token::authenticate;
-use super::write::{Intent, check_size};
-use super::{Problem, page};
+use super::write::{PendingWrite, check_size};
 use crate::degrade::Target;
 use crate::policy::{Admin, Policy, Role, Token};
 use crate::reply::Reply;
@@ -11,44 +12,49 @@ use crate::request::Request;
 const READS: &str = "GET, HEAD";
 
 #[derive(Debug)]
-pub enum Ask<'a> {
+pub enum Route<'a> {
     /// The dashboard, which needs no state.
     Page(Reply),
     Status(&'a Token),
     Audit,
     /// To be completed by the request's body.
-    Write(Intent),
+    Write(PendingWrite),
 }
 
 /// `None` for a request that is not under the admin path.
-pub fn route<'a>(policy: &'a Policy, request: &Request) -> Option<Result<Ask<'a>, Problem>> {
+pub fn route<'a>(policy: &'a Policy, request: &Request) -> Option<Result<Route<'a>, Problem>> {
     let admin = policy.admin.as_ref()?;
     let call = match request.path().strip_prefix(admin.path.as_bytes())? {
         [] => &[],
         [b'/', call @ ..] => call,
         _ => return None,
     };
-    Some(ask(policy, admin, request, &String::from_utf8_lossy(call)))
+    Some(resolve(
+        policy,
+        admin,
+        request,
+        &String::from_utf8_lossy(call),
+    ))
 }
 
-fn ask<'a>(
+fn resolve<'a>(
     policy: &Policy,
     admin: &'a Admin,
     request: &Request,
     call: &str,
-) -> Result<Ask<'a>, Problem> {
+) -> Result<Route<'a>, Problem> {
     if admin.allowed.as_ref().is_some_and(|it| !it.holds(request)) {
         return Err(Problem::new(404, "not found"));
     }
     let is_read = matches!(request.method(), b"GET" | b"HEAD");
     if call.is_empty() && is_read {
-        return Ok(Ask::Page(page::dashboard()));
+        return Ok(Route::Page(page::dashboard()));
     }
     // Before any other check, so that a stranger cannot learn which names exist.
     let token = authenticate(admin, request)?;
     match call {
-        "status" if is_read => return Ok(Ask::Status(token)),
-        "audit" if is_read => return Ok(Ask::Audit),
+        "status" if is_read => return Ok(Route::Status(token)),
+        "audit" if is_read => return Ok(Route::Audit),
         "" | "status" | "audit" => return Err(Problem::wrong_method(READS)),
         _ => {}
     }
@@ -64,7 +70,7 @@ fn ask<'a>(
         .header(":path")
         .unwrap_or_default()
         .splitn(2, |byte| *byte == b'?');
-    Ok(Ask::Write(Intent {
+    Ok(Route::Write(PendingWrite {
         target,
         who: token.name.clone(),
         query: parts.nth(1).unwrap_or_default().to_vec(),

@@ -36,7 +36,7 @@ fn status_of(policy: &Policy, call: &str, header: (&str, &str)) -> Option<u16> {
 
 fn write_to(target: Target, body: &[u8]) -> Result<Write, Problem> {
     let who = "operator".to_owned();
-    Intent {
+    PendingWrite {
         target,
         who,
         query: Vec::new(),
@@ -142,7 +142,7 @@ fn a_write_with_no_body_takes_its_fields_from_the_query() {
         &[(":method", "PUT"), (":path", path), OPERATOR],
         |request| route(&policy, request),
     );
-    let Some(Ok(Ask::Write(intent))) = routed else {
+    let Some(Ok(Route::Write(pending))) = routed else {
         panic!("{routed:?}");
     };
     let expected = Write {
@@ -152,7 +152,7 @@ fn a_write_with_no_body_takes_its_fields_from_the_query() {
         reason: "1+1 é?".to_owned(),
         ttl: Some(MINUTE),
     };
-    assert_eq!(intent.complete(b""), Ok(expected));
+    assert_eq!(pending.complete(b""), Ok(expected));
 }
 
 #[test]
@@ -229,21 +229,24 @@ fn damaged_calls_are_refused_or_stay_within_what_their_target_allows() {
 #[test]
 fn the_most_throttled_callers_stand_out_of_a_flood_across_workers_and_are_forgotten() {
     let (mut world, policy) = (World::default(), policy_from("10.0.0.0/8"));
-    let mut workers = [(); 2].map(|()| Tally::new(&World::namespace(), Secret::default()));
-    for (worker, tally) in workers.iter_mut().enumerate() {
+    let mut workers = [(); 2].map(|()| Counters::new(&World::namespace(), Secret::default()));
+    for (worker, counters) in workers.iter_mut().enumerate() {
         for request in 0..3000 {
             let name = match request % 10 {
                 0 => "heavy".to_owned(),
                 _ => format!("{worker}-{request}"),
             };
             with_request(&policy, &[("x-caller", &name)], |request| {
-                tally.count_throttled(request.caller(), 0, "api");
+                counters.count_throttled(request.caller(), 0, "api");
             });
-            tally.count(7, "throttled");
+            counters.count(7, "throttled");
         }
-        tally.share(&world.context());
+        counters.share(&world.context());
     }
-    assert_eq!(workers[0].outcomes(&world.store, 7), [("throttled", 6000)]);
+    assert_eq!(
+        json!(workers[0].outcomes(&world.store, 7)),
+        json!({"throttled": 6000})
+    );
     let callers = |later| workers[0].ranking(&world.store, world.now + later).callers;
     let first = &callers(MINUTE)[0];
     assert_eq!(

@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use super::Problem;
+use super::reply::Problem;
 use crate::policy::{Admin, Token};
 use crate::request::Request;
 

@@ -3,7 +3,7 @@
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
-use super::Problem;
+use super::reply::Problem;
 use crate::degrade::{Position, Target, Write};
 use crate::policy::parse_duration;
 use crate::time::{MILLISECOND, Micros};
@@ -13,13 +13,13 @@ const MAX_REASON_CHARS: usize = 500;
 
 /// A write that an operator may make, whose body has yet to be read.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Intent {
+pub struct PendingWrite {
     pub(super) target: Target,
     pub(super) who: String,
     pub(super) query: Vec<u8>,
 }
 
-impl Intent {
+impl PendingWrite {
     pub fn complete(&self, body: &[u8]) -> Result<Write, Problem> {
         check_size(body.len() as u64)?;
         self.parse(body).map_err(|detail| Problem::new(400, detail))

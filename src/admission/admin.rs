@@ -1,13 +1,13 @@
 //! Admin calls. They take no slot and no quota, so they are answered however full the pools are.
 
 use hashbrown::HashMap;
-use serde_json::Value;
 
 use super::switches::Switches;
 use super::{Action, Decision};
-use crate::admin::{self, Ask, Intent, Problem, Status, Tally};
-use crate::degrade::{Orders, Write};
-use crate::fleet::etcd::{Client, Errand, Local, Profile};
+use crate::admin::{
+    self, Counters, Fleet, Operation, PendingWrite, Problem, Route, StatusSources, api,
+};
+use crate::fleet::etcd::{Client, LocalSwitches, Profile};
 use crate::fleet::quota;
 use crate::policy::{Policy, Token};
 use crate::pool::Pools;
@@ -26,7 +26,7 @@ pub struct Subject<'a> {
 
 pub struct AdminApi {
     /// With etcd, the switches are the fleet's, and admin calls wait for it.
-    etcd: Option<Client>,
+    fleet: Option<Fleet>,
     /// For the calls that are in the outbox.
     replies: HashMap<RequestId, Decision>,
 }
@@ -40,14 +40,13 @@ impl AdminApi {
         switches: &mut Switches,
         profile: impl FnOnce() -> Profile,
     ) -> Self {
-        let etcd = policy.fleet.etcd.as_ref().map(|etcd| {
-            let client = Client::new(namespace, secret, etcd, profile());
-            Client::announce(cx);
+        let fleet = policy.fleet.etcd.as_ref().map(|etcd| {
+            let client = Client::new(cx, namespace, secret, etcd, profile());
             switches.table.stagger = client.stagger();
-            client
+            Fleet::new(client)
         });
         Self {
-            etcd,
+            fleet,
             replies: HashMap::new(),
         }
     }
@@ -60,14 +59,16 @@ impl AdminApi {
         id: RequestId,
         request: &Request,
     ) -> Option<Decision> {
-        let errand = match admin::route(subject.policy, request)? {
-            Ok(Ask::Write(intent)) => return Some(Action::ReadBody(Box::new(intent)).into()),
-            Ok(Ask::Page(page)) => return Some(conclude(cx, Ok(page))),
-            Ok(Ask::Status(viewer)) => Errand::Status(subject.status(cx, viewer)),
-            Ok(Ask::Audit) => Errand::Audit(subject.switches.table.trail().read(cx.store)),
-            Err(problem) => return Some(conclude(cx, Err(problem))),
+        let operation = match admin::route(subject.policy, request)? {
+            Ok(Route::Write(pending)) => return Some(Action::ReadBody(Box::new(pending)).into()),
+            Ok(Route::Page(page)) => return Some(conclude(cx, page)),
+            Ok(Route::Status(viewer)) => Operation::Status(subject.status(cx, viewer).into()),
+            Ok(Route::Audit) => {
+                Operation::Audit(subject.switches.table.audit_trail().read(cx.store))
+            }
+            Err(problem) => return Some(conclude(cx, problem.reply())),
         };
-        Some(self.attend_to(cx, subject, id, errand))
+        Some(self.submit(cx, subject, id, operation))
     }
 
     /// Follows [`Action::ReadBody`], with the whole body or with why there is none to be had.
@@ -76,12 +77,12 @@ impl AdminApi {
         cx: &mut Context,
         subject: Subject,
         id: RequestId,
-        intent: &Intent,
+        pending: &PendingWrite,
         body: Result<Vec<u8>, Problem>,
     ) -> Decision {
-        match body.and_then(|body| intent.complete(&body)) {
-            Ok(write) => self.attend_to(cx, subject, id, Errand::write(write)),
-            Err(problem) => conclude(cx, Err(problem)),
+        match body.and_then(|body| pending.complete(&body)) {
+            Ok(write) => self.submit(cx, subject, id, Operation::Write(write)),
+            Err(problem) => conclude(cx, problem.reply()),
         }
     }
 
@@ -90,19 +91,19 @@ impl AdminApi {
         &mut self,
         cx: &mut Context,
         subject: Subject,
-        link: u64,
+        session: u64,
         reply: CallReply,
     ) -> Vec<RequestId> {
-        let Some(etcd) = &mut self.etcd else {
+        let Some(fleet) = &mut self.fleet else {
             return Vec::new();
         };
-        let mut local = Local::new(subject.policy, &mut subject.switches.table);
-        let replies = etcd.on_call_reply(cx, &mut local, link, reply);
+        let mut local = LocalSwitches::new(subject.policy, &mut subject.switches.table);
+        let replies = fleet.on_call_reply(cx, &mut local, session, reply);
         if local.has_changed {
             subject.membership.wake_others(cx);
         }
         let keep = |(id, reply)| {
-            self.replies.insert(id, conclude(cx, Ok(reply)));
+            self.replies.insert(id, conclude(cx, reply));
             id
         };
         replies.into_iter().map(keep).collect()
@@ -114,67 +115,56 @@ impl AdminApi {
 
     /// Whether this is a call that has yet to be answered.
     pub fn owes_reply(&self, id: RequestId) -> bool {
-        let etcd = self.etcd.as_ref();
-        etcd.is_some_and(|etcd| etcd.is_waiting(id) || self.replies.contains_key(&id))
+        let fleet = self.fleet.as_ref();
+        fleet.is_some_and(|fleet| fleet.is_waiting(id) || self.replies.contains_key(&id))
     }
 
     /// The leader's work: follows etcd.
     pub fn lead(&mut self, cx: &mut Context) {
-        if let Some(etcd) = &mut self.etcd {
-            etcd.lead(cx);
+        if let Some(fleet) = &mut self.fleet {
+            fleet.client.lead(cx);
         }
     }
 
-    fn attend_to(
+    fn submit(
         &mut self,
         cx: &mut Context,
-        mut subject: Subject,
+        subject: Subject,
         id: RequestId,
-        errand: Errand,
+        operation: Operation,
     ) -> Decision {
-        let answer = match (&mut self.etcd, errand) {
-            (Some(etcd), errand) => match etcd.submit(cx, id, errand) {
-                Some(reply) => Ok(reply),
-                None => return Action::Pause.into(),
-            },
-            (None, Errand::Status(status)) => Ok(admin::json_reply(&status)),
-            (None, Errand::Audit(trail)) => Ok(admin::json_reply(&admin::audit_document(&trail))),
-            (None, Errand::Write(change)) => subject.carry_out(cx, &change.write),
-        };
-        conclude(cx, answer)
+        if let Some(fleet) = &mut self.fleet {
+            let reply = fleet.submit(cx, id, operation);
+            return reply.map_or(Action::Pause.into(), |reply| conclude(cx, reply));
+        }
+        let is_write = matches!(operation, Operation::Write(_));
+        let reply = operation.answer_locally(cx, subject.policy, &mut subject.switches.table);
+        if is_write {
+            subject.membership.wake_others(cx);
+        }
+        conclude(cx, reply)
     }
 }
 
 impl Subject<'_> {
-    fn carry_out(&mut self, cx: &mut Context, write: &Write) -> Result<Reply, Problem> {
-        let (policy, table, wall) = (self.policy, &mut self.switches.table, cx.wall);
-        let apply = |orders: &mut Orders| Vec::from_iter(orders.apply(policy, write, wall));
-        let entries = table.edit_orders(cx, policy, apply);
-        let entries = entries.map_err(|_| Problem::new(503, "the switches are busy; try again"))?;
-        self.membership.wake_others(cx);
-        let receipt = admin::receipt(policy, write, table.orders(), entries.first());
-        Ok(admin::json_reply(&receipt))
-    }
-
-    fn status(&mut self, cx: &mut Context, viewer: &Token) -> Value {
+    fn status(&mut self, cx: &mut Context, viewer: &Token) -> api::Status {
         self.switches.table.refresh(cx, self.policy);
         self.pools.refresh(cx, self.membership.me());
         self.pools.iter().for_each(|pool| pool.refresh(cx));
         let namespace = self.pools.namespace();
-        let status = Status {
+        let sources = StatusSources {
             policy: self.policy,
-            board: &self.switches.table,
+            table: &self.switches.table,
             signals: self.switches.signals.values(),
-            tally: &Tally::new(namespace, self.membership.secret()),
+            counters: &Counters::new(namespace, self.membership.secret()),
             quota_faults: &quota::faults(cx.store, namespace, self.policy),
             pools: &Vec::from_iter(self.pools.iter().map(|pool| pool.view())),
         };
-        status.document(cx, viewer)
+        sources.status(cx, viewer)
     }
 }
 
-fn conclude(cx: &mut Context, answer: Result<Reply, Problem>) -> Decision {
-    let reply = answer.unwrap_or_else(|problem| problem.reply());
+fn conclude(cx: &mut Context, reply: Reply) -> Decision {
     let outcome = match reply.status {
         200 => "ok",
         401 | 403 => "denied",

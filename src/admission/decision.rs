@@ -1,6 +1,6 @@
 //! What the host is to do with a request.
 
-use crate::admin::Intent;
+use crate::admin::PendingWrite;
 use crate::reply::{HeaderEdit, Reply};
 
 #[derive(Debug)]
@@ -17,7 +17,7 @@ pub enum Action {
     Pause,
     Reply(Reply),
     /// An admin write: hand its body to [`Worker::on_admin_body`](super::Worker::on_admin_body).
-    ReadBody(Box<Intent>),
+    ReadBody(Box<PendingWrite>),
 }
 
 impl From<Action> for Decision {

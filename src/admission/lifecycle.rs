@@ -117,7 +117,7 @@ impl Lifecycle<'_, '_> {
             (Stage::Forwarded, Event::ResponseTrailers(trailers, attributes)) => {
                 self.rates
                     .settle(self.cx, state, Some(trailers), attributes);
-                self.hear_signals(trailers);
+                self.read_signals(trailers);
                 if let Some(permit) = state.permit.as_mut().filter(|_| state.client.is_grpc) {
                     permit.read_trailers(trailers);
                 }
@@ -203,16 +203,20 @@ impl Lifecycle<'_, '_> {
 
     fn consult_switches(&mut self, state: &mut RequestState, request: &Request) -> Option<Block> {
         let view = state.pool().map(|pool| pool.view());
-        let ruling = (self.switches.table).rule_on(self.cx, self.policy, request, view.as_ref());
-        if let Some(block) = ruling.observed {
+        let decided =
+            self.switches
+                .table
+                .current()
+                .decide(self.cx, self.policy, request, view.as_ref());
+        if let Some(block) = decided.observed {
             let outcome = match block {
                 Block::Killed { .. } => "would_kill",
                 Block::Shed { .. } => "would_shed",
             };
             self.spare(state, outcome, explain(self.policy, block).1);
         }
-        state.features = ruling.features;
-        ruling.block
+        state.features = decided.features;
+        decided.block
     }
 
     fn pace(&mut self, state: &RequestState, waiter: Box<Waiter>) -> Stage {
@@ -253,7 +257,11 @@ impl Lifecycle<'_, '_> {
     /// Sends the request on, with the marks that apply now. It holds a slot if it has a pool.
     fn forward(&mut self, state: &mut RequestState) -> Stage {
         let (policy, view) = (self.policy, state.permit.as_ref().map(Permit::view));
-        let marks = (self.switches.table).marks(self.cx, policy, &state.features, view.as_ref());
+        let marks =
+            self.switches
+                .table
+                .current()
+                .marks(self.cx, policy, &state.features, view.as_ref());
         if marks.observed_brownout || !marks.observed_disabled.is_empty() {
             let feature = first_feature(policy, &marks.observed_disabled);
             self.spare(state, "would_brown_out", feature);
@@ -271,7 +279,7 @@ impl Lifecycle<'_, '_> {
     }
 
     fn respond(&mut self, state: &mut RequestState, head: &dyn ResponseHead) -> Stage {
-        self.hear_signals(head);
+        self.read_signals(head);
         let (receipt, names) = (&state.receipt, || head.names());
         let edits = reply::response_edits(self.policy, receipt, &state.marks, names, self.cx.rng);
         self.decision = (!edits.is_empty()).then(|| Action::Pass(edits).into());
@@ -284,9 +292,9 @@ impl Lifecycle<'_, '_> {
         Stage::Forwarded
     }
 
-    fn hear_signals(&mut self, head: &dyn ResponseHead) {
+    fn read_signals(&mut self, head: &dyn ResponseHead) {
         let signals = &mut self.switches.signals;
-        signals.hear(self.policy, self.cx.now, &|name| head.header(name));
+        signals.read_response(self.policy, self.cx.now, &|name| head.header(name));
     }
 
     fn release(&mut self, state: &mut RequestState) {

@@ -28,7 +28,7 @@ use state::RequestState;
 use switches::Switches;
 use ticker::{BUSY_TICK, DOZE_AFTER};
 
-use crate::admin::{Intent, Problem};
+use crate::admin::{PendingWrite, Problem};
 use crate::fleet::etcd::Profile;
 use crate::policy::Policy;
 use crate::pool::{Pool, Pools};
@@ -130,11 +130,11 @@ impl Worker {
         &mut self,
         cx: &mut Context,
         id: RequestId,
-        intent: &Intent,
+        pending: &PendingWrite,
         body: Result<Vec<u8>, Problem>,
     ) -> Decision {
         let (admin, subject) = self.admin();
-        admin.on_body(cx, subject, id, intent, body)
+        admin.on_body(cx, subject, id, pending, body)
     }
 
     /// Returns paused requests to resume or answer, at `most` so many. Another wake brings the rest.
@@ -300,7 +300,10 @@ impl Worker {
             if pool.is_asleep() && pool.is_occupied() {
                 pool.step(cx, &self.membership, self.timers.ticker.lateness);
             }
-            (self.switches.table).set_brownout_gauge(cx, &self.policy, &pool.view());
+            self.switches
+                .table
+                .current()
+                .set_brownout_gauge(cx, &self.policy, &pool.view());
         }
         self.admin.lead(cx);
         self.switches.lead(cx, &self.membership, &mut self.pools);

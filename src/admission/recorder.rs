@@ -2,7 +2,7 @@
 
 use super::state::RequestState;
 use crate::Context;
-use crate::admin::Tally;
+use crate::admin::Counters;
 use crate::policy::Policy;
 use crate::request::Request;
 use crate::store::{Namespace, Secret};
@@ -15,13 +15,13 @@ pub const SERVED: &str = "served";
 
 pub struct Recorder {
     /// Only for `/status`, so only if the policy has `admin`.
-    tally: Option<Tally>,
+    counters: Option<Counters>,
 }
 
 impl Recorder {
     pub fn new(namespace: &Namespace, secret: Secret, policy: &Policy) -> Self {
         Self {
-            tally: (policy.admin.is_some()).then(|| Tally::new(namespace, secret)),
+            counters: (policy.admin.is_some()).then(|| Counters::new(namespace, secret)),
         }
     }
 
@@ -34,8 +34,8 @@ impl Recorder {
             _ => series(cx, state, outcome, rule),
         };
         cx.stats.record(series, 1);
-        if let Some((tally, pool)) = self.tally.as_ref().zip(state.pool()) {
-            tally.count(pool.index, outcome);
+        if let Some((counters, pool)) = self.counters.as_ref().zip(state.pool()) {
+            counters.count(pool.index, outcome);
         }
     }
 
@@ -55,15 +55,15 @@ impl Recorder {
 
     /// Ranks the request's caller among those that a rule throttles.
     pub fn count_throttled(&mut self, policy: &Policy, request: &Request, rule: usize) {
-        if let Some((tally, limit)) = self.tally.as_mut().zip(policy.rate_limits.get(rule)) {
-            tally.count_throttled(request.caller(), rule, &limit.name);
+        if let Some((counters, limit)) = self.counters.as_mut().zip(policy.rate_limits.get(rule)) {
+            counters.count_throttled(request.caller(), rule, &limit.name);
         }
     }
 
     /// Call on every tick.
     pub fn share(&mut self, cx: &Context) {
-        if let Some(tally) = &mut self.tally {
-            tally.share(cx);
+        if let Some(counters) = &mut self.counters {
+            counters.share(cx);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::recorder::NONE;
 use crate::Context;
-use crate::degrade::{Block, Board};
+use crate::degrade::{Block, SwitchTable};
 use crate::gate::ShedReason;
 use crate::policy::Policy;
 use crate::pool::{Pool, Pools};
@@ -14,13 +14,13 @@ use crate::store::{Membership, Namespace};
 
 pub struct Switches {
     policy: Rc<Policy>,
-    pub table: Board,
+    pub table: SwitchTable,
     pub signals: Signals,
 }
 
 impl Switches {
     pub fn new(cx: &mut Context, namespace: &Namespace, policy: Rc<Policy>) -> Self {
-        let mut table = Board::new(namespace, &policy);
+        let mut table = SwitchTable::new(namespace, &policy);
         table.refresh(cx, &policy);
         Self {
             table,

@@ -10,7 +10,7 @@ use crate::store::{self, Namespace, Store};
 use crate::time::{Micros, SECOND};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct AuditEntry {
     /// RFC 3339 in UTC, of fixed width, so that it sorts as text.
     pub time: String,
     /// A token's name, or `spillway`.
@@ -26,7 +26,15 @@ pub struct Entry {
     pub expires: Option<String>,
 }
 
-impl Entry {
+impl AuditEntry {
+    /// Adds `more` by their times, and leaves `entries` in the order that they have.
+    pub(crate) fn merge(entries: &mut Vec<Self>, more: impl IntoIterator<Item = Self>) {
+        for entry in more {
+            let place = entries.partition_point(|other| other.time <= entry.time);
+            entries.insert(place, entry);
+        }
+    }
+
     pub(crate) fn automatic(
         wall: Micros,
         switch: String,
@@ -47,7 +55,7 @@ impl Entry {
     }
 }
 
-impl fmt::Display for Entry {
+impl fmt::Display for AuditEntry {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}", self.switch)?;
         if let Some(pool) = &self.pool {
@@ -74,12 +82,12 @@ const KEPT: usize = 200;
 
 /// The latest entries, as lines of JSON. Operators' entries have a record of their own, so that no
 /// number of automatic changes pushes them out.
-pub struct Trail {
+pub struct AuditTrail {
     automatic_key: String,
     operator_key: String,
 }
 
-impl Trail {
+impl AuditTrail {
     pub(super) fn new(namespace: &Namespace) -> Self {
         Self {
             automatic_key: namespace.key("audit.1", "automatic"),
@@ -88,7 +96,7 @@ impl Trail {
     }
 
     /// Logs the entries and keeps them.
-    pub fn record(&self, cx: &mut Context, entries: &[Entry]) {
+    pub fn record(&self, cx: &mut Context, entries: &[AuditEntry]) {
         // Envoy under Istio logs nothing below warnings.
         for entry in entries {
             cx.log(log::Level::Warn, entry.to_string());
@@ -108,17 +116,14 @@ impl Trail {
     }
 
     /// Oldest first.
-    pub fn read(&self, store: &dyn Store) -> Vec<Entry> {
-        let entries_at = |key: &str| -> Vec<Entry> {
+    pub fn read(&self, store: &dyn Store) -> Vec<AuditEntry> {
+        let entries_at = |key: &str| -> Vec<AuditEntry> {
             let (bytes, _) = store.read(key).unwrap_or_default();
             let lines = bytes.split(|byte| *byte == b'\n');
             lines.flat_map(serde_json::from_slice).collect()
         };
         let mut entries = entries_at(&self.automatic_key);
-        for entry in entries_at(&self.operator_key) {
-            let place = entries.partition_point(|other| other.time <= entry.time);
-            entries.insert(place, entry);
-        }
+        AuditEntry::merge(&mut entries, entries_at(&self.operator_key));
         entries
     }
 }

@@ -1,29 +1,23 @@
 //! The switches as Envoy stats. One in `observe` mode reads 0, since it changes no traffic.
 
-use super::audit::Entry;
-use super::board::Board;
+use super::audit::AuditEntry;
+use super::index::{Condition, SwitchIndex};
 use super::pressure::PoolView;
-use super::snapshot::Condition;
 use crate::Context;
 use crate::policy::{Mode, Policy};
-use crate::time::SECOND;
 
 const BROWNOUT: &str = "spillway_brownout_percent";
 const FEATURE: &str = "spillway_feature_killed_percent";
 const RULE: &str = "spillway_shed_rule_active";
 
-impl Board {
+impl SwitchIndex {
     pub(super) fn set_gauges(
-        &mut self,
+        &self,
         cx: &mut Context,
         policy: &Policy,
         pools: &[PoolView],
-        changes: &[Entry],
+        changes: &[AuditEntry],
     ) {
-        if changes.is_empty() && cx.now < self.gauges_due {
-            return;
-        }
-        self.gauges_due = cx.now.saturating_add(SECOND / 2);
         // Envoy keeps a gauge for ever, also when a new policy has dropped its switch.
         for change in changes {
             match change.switch.split_once('/') {
@@ -41,9 +35,9 @@ impl Board {
             let active = percent(&condition, rule.mode).min(1);
             cx.stats.gauge(RULE, &[("rule", &rule.name)], active);
         }
-        let ordered = self.snapshot.shed_from.is_some() && policy.mode == Mode::Enforce;
+        let is_shedding = self.shed_from.is_some() && policy.mode == Mode::Enforce;
         cx.stats
-            .gauge(RULE, &[("rule", "operator")], ordered.into());
+            .gauge(RULE, &[("rule", "operator")], is_shedding.into());
         for pool in pools {
             self.set_brownout_gauge(cx, policy, pool);
         }

@@ -3,14 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::pressure::Pressure;
-use super::switch::{Kind, Sample, Source, Switch};
+use super::switch::{Kind, Observation, Source, Switch};
 use crate::time::{MILLISECOND, Micros, SECOND};
 
 /// How often the leader looks.
 const STEP: Micros = 100 * MILLISECOND;
 
-/// Pressure that is back this soon after a return, or within a hold, is put down to the return.
-const PROBATION: Micros = 30 * SECOND;
+/// Pressure that is back this soon after a switch has ended, or within one hold, is a relapse.
+const RELAPSE_WINDOW: Micros = 30 * SECOND;
 
 /// Names, not indexes, say what it belongs to, so that it outlives a reload.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,7 +33,7 @@ pub(super) enum Phase {
     Unused,
     On,
     Ramping,
-    /// Off again, and on probation.
+    /// Off again. Turning on from here is a relapse.
     Returned,
 }
 
@@ -99,72 +99,77 @@ impl Latch {
     }
 
     /// Whether [`Self::notice`] would change the latch, which may not exist yet.
-    pub fn would_notice(latch: Option<&Self>, sample: &Sample) -> bool {
+    pub fn would_notice(latch: Option<&Self>, observation: &Observation) -> bool {
         let on = latch.is_some_and(|latch| latch.phase == Phase::On);
         let streak = latch.is_some_and(|latch| latch.streak.is_some());
-        match (on, sample.burst) {
-            (true, None) => streak && sample.pressure != Pressure::Low,
+        match (on, observation.burst) {
+            (true, None) => streak && observation.pressure != Pressure::Low,
             (true, Some(_)) => false,
-            (false, None) => sample.pressure == Pressure::High,
-            (false, Some(_)) => !streak && sample.pressure == Pressure::High,
+            (false, None) => observation.pressure == Pressure::High,
+            (false, Some(_)) => !streak && observation.pressure == Pressure::High,
         }
     }
 
-    /// Takes a sample from any worker, at any rate.
-    pub fn notice(&mut self, switch: &Switch, sample: &Sample, now: Micros) {
-        if !Self::would_notice(Some(self), sample) {
+    /// Takes an observation from any worker, at any rate.
+    pub fn notice(&mut self, switch: &Switch, observation: &Observation, now: Micros) {
+        if !Self::would_notice(Some(self), observation) {
             return;
         }
-        match (self.phase, sample.burst) {
+        match (self.phase, observation.burst) {
             (Phase::On, _) => self.streak = None,
             (_, Some(_)) => self.streak = Some(now),
             (_, None) => self.turn_on(switch, now),
         }
     }
 
-    /// Takes the leader's sample, once a step.
-    pub fn step(&mut self, switch: &Switch, sample: &Sample, now: Micros) {
-        self.notice(switch, sample, now);
+    /// Takes the leader's observation, once a step.
+    pub fn step(&mut self, switch: &Switch, observation: &Observation, now: Micros) {
+        self.notice(switch, observation, now);
         let on = self.phase == Phase::On;
-        let in_streak = sample.pressure == if on { Pressure::Low } else { Pressure::High };
+        let in_streak = observation.pressure == if on { Pressure::Low } else { Pressure::High };
         if in_streak {
             self.streak.get_or_insert(now);
         } else {
-            // Load is noisy, so a sample against the streak only shortens it. Pressure must hold
+            // Load is noisy, so an observation against the streak only shortens it. Pressure must hold
             // two thirds of the time to turn a switch on, and calm half of the time to end it.
             let setback = if on { 2 * STEP } else { 3 * STEP };
             let shortened = self.streak.map(|since| since.saturating_add(setback));
             self.streak = shortened.filter(|since| *since <= now);
         }
-        if !on && in_streak && sample.burst.is_some_and(|burst| self.lasted(burst, now)) {
+        if !on
+            && in_streak
+            && observation
+                .burst
+                .is_some_and(|burst| self.lasted(burst, now))
+        {
             self.turn_on(switch, now);
         }
     }
 
     /// Whether it has been calm for long enough to end.
-    pub fn is_ready(&self, sample: &Sample, now: Micros) -> bool {
+    pub fn is_ready(&self, observation: &Observation, now: Micros) -> bool {
         self.phase == Phase::On
-            && sample.pressure == Pressure::Low
-            && self.lasted(self.hold(sample), now)
+            && observation.pressure == Pressure::Low
+            && self.lasted(self.hold(observation), now)
     }
 
-    /// Whether there is nothing left to remember.
-    pub fn is_spent(&self, sample: &Sample, now: Micros) -> bool {
+    /// Whether it is off, and has no streak or relapse left to remember.
+    pub fn can_be_dropped(&self, observation: &Observation, now: Micros) -> bool {
         let over = match self.phase {
             Phase::Unused => true,
-            Phase::Returned => self.age(now) >= self.hold(sample).max(PROBATION),
+            Phase::Returned => self.age(now) >= self.hold(observation).max(RELAPSE_WINDOW),
             Phase::On | Phase::Ramping => false,
         };
         over && self.streak.is_none()
     }
 
     /// The hold, doubled for each relapse.
-    pub fn hold(&self, sample: &Sample) -> Micros {
+    pub fn hold(&self, observation: &Observation) -> Micros {
         if self.relapses == 0 {
-            return sample.hold;
+            return observation.hold;
         }
         let factor = 2_u64.saturating_pow(self.relapses.into());
-        sample.hold.max(SECOND / 2).saturating_mul(factor)
+        observation.hold.max(SECOND / 2).saturating_mul(factor)
     }
 
     fn lasted(&self, span: Micros, now: Micros) -> bool {

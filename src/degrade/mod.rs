@@ -4,26 +4,25 @@
 //! one off, so that recovery has one order and goes on while no requests arrive.
 
 mod audit;
-mod board;
+mod decision;
 mod gauges;
+mod index;
 mod latch;
-mod orders;
+mod overrides;
 mod pressure;
+mod record;
 mod recovery;
-mod ruling;
-mod snapshot;
 mod stagger;
-mod state;
 mod switch;
+mod table;
 #[cfg(test)]
 mod tests;
-mod verdict;
 
-pub use audit::{Entry, Trail, timestamp};
-pub use board::Board;
-pub use orders::{Order, Orders, Position, Target, Write};
+pub use audit::{AuditEntry, AuditTrail, timestamp};
+pub use decision::{Block, Marks, SwitchDecision};
+pub use index::{Cause, Condition, SwitchIndex};
+pub use overrides::{Applied, Override, Overrides, Position, Target, Write};
 pub use pressure::{PoolView, Readings};
-pub use snapshot::{Cause, Condition};
 pub use stagger::Stagger;
 pub use switch::{describe_trigger, lowest_in_flight_trigger};
-pub use verdict::{Block, Marks, Ruling};
+pub use table::SwitchTable;

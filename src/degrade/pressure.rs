@@ -27,8 +27,8 @@ pub struct PoolView<'a> {
 }
 
 impl PoolView<'_> {
-    /// Whether it is `overloaded` only once its service is proven full, and a burst is ruled out.
-    pub(super) fn is_tested(&self) -> bool {
+    /// Such a pool is `overloaded` only once its service is proven full, never in a burst.
+    pub(super) fn has_auto_limit(&self) -> bool {
         matches!(self.policy.limit, Limit::Auto { .. })
     }
 }
@@ -97,7 +97,7 @@ impl Pressure {
         let slots = load.limit.saturating_sub(reserve).max(1);
         let full = slots - slots / 20;
         // A short timeout keeps the queue shallow in any overload.
-        let is_full = load.in_flight >= full || pool.is_tested();
+        let is_full = load.in_flight >= full || pool.has_auto_limit();
         let shedding = is_full && load.health.shed_ratio >= HEAVY_SHEDDING;
         let (high, low) = if load.queue_size == 0 {
             (
@@ -123,19 +123,19 @@ impl Pressure {
 /// The lowest threshold on each of a pool's signals, so that a calm arrival costs the same whatever
 /// the number of triggers. Only outside signals are watched as they fall.
 #[derive(Default)]
-pub(super) struct Tripwires(Vec<(Signal, f64)>);
+pub(super) struct Thresholds(Vec<(Signal, f64)>);
 
-impl Tripwires {
+impl Thresholds {
     pub fn add(&mut self, trigger: &Trigger) {
-        match self.0.iter_mut().find(|wire| wire.0 == trigger.signal) {
+        match self.0.iter_mut().find(|known| known.0 == trigger.signal) {
             Some((_, level)) => *level = level.min(trigger.enter),
             None if matches!(trigger.signal, Signal::Outside(_)) => {}
             None => self.0.push((trigger.signal, trigger.enter)),
         }
     }
 
-    pub fn tripped_by(&self, readings: &Readings) -> bool {
-        let mut wires = self.0.iter();
-        wires.any(|(signal, level)| readings.value(signal) >= Some(*level))
+    pub fn reached_by(&self, readings: &Readings) -> bool {
+        let mut levels = self.0.iter();
+        levels.any(|(signal, level)| readings.value(signal) >= Some(*level))
     }
 }

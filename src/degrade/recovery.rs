@@ -4,17 +4,17 @@ use std::cmp::Reverse;
 
 use super::latch::{Latch, Phase};
 use super::pressure::Pressure;
-use super::switch::{Kind, Sample, Switch};
+use super::switch::{Kind, Observation, Switch};
 use crate::time::{Micros, SECOND};
 
-/// The longest pause after a return, in which its load can show before the next one begins.
+/// The longest pause after one switch ends, so that the load it lets in can show before the next.
 const SETTLE: Micros = 2 * SECOND;
 
 /// A latch during one step of the leader.
 pub(super) struct Tracked<'a> {
     pub latch: Latch,
     pub switch: Switch<'a>,
-    pub sample: Sample,
+    pub observation: Observation,
     /// It changes traffic: it is neither in `observe` mode, nor outranked.
     pub in_effect: bool,
 }
@@ -33,20 +33,20 @@ impl Tracked<'_> {
         }
         match this.phase {
             // Pressure from another source must not hold a switch on for ever.
-            Phase::On => earlier && (same_source || self.sample.pressure == Pressure::Low),
+            Phase::On => earlier && (same_source || self.observation.pressure == Pressure::Low),
             Phase::Ramping => true,
-            Phase::Returned => this.age(now) < self.sample.hold.min(SETTLE),
+            Phase::Returned => this.age(now) < self.observation.hold.min(SETTLE),
             Phase::Unused => false,
         }
     }
 }
 
-/// The index of the latch that may begin to end now. What was turned on last is the dearest to
-/// lose, so it returns first.
+/// The index of the latch that may begin to end now. The switch with the highest threshold was
+/// turned on last and is missed most, so it ends first.
 pub(super) fn next_to_end(all: &[Tracked], now: Micros) -> Option<usize> {
     all.iter()
         .enumerate()
-        .filter(|(_, it)| it.latch.is_ready(&it.sample, now))
+        .filter(|(_, it)| it.latch.is_ready(&it.observation, now))
         .filter(|(_, it)| !all.iter().any(|other| other.delays(it, now)))
         .min_by_key(|(_, it)| Reverse(it.latch.since))
         .map(|(index, _)| index)

@@ -6,7 +6,7 @@ use crate::time::{Micros, SECOND};
 const SHORTEST_SPREAD: Micros = 2 * SECOND;
 const LONGEST_SPREAD: Micros = 30 * SECOND;
 
-/// A proxy's place in its fleet's order of return. The default is first, as for a proxy on its own.
+/// A proxy's share of the longest delay. The default is none, for a proxy on its own.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stagger(u16);
 

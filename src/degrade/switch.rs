@@ -46,8 +46,8 @@ pub(super) struct Switch<'a> {
 
 /// The shortest hold of the default brownout.
 const DEFAULT_HOLD: Micros = 3 * SECOND;
-/// Pressure that turns it on where the pool has already ruled out a burst.
-const TESTED_BURST: Micros = SECOND;
+/// How long pressure must last under an automatic limit, which has ruled out a burst already.
+const AUTO_LIMIT_BURST: Micros = SECOND;
 
 impl<'a> Switch<'a> {
     pub fn of_feature(feature: &'a Feature) -> Option<Self> {
@@ -116,21 +116,21 @@ impl<'a> Switch<'a> {
         }
     }
 
-    pub fn read_pool(&self, pool: &PoolView) -> Sample {
+    pub fn read_pool(&self, pool: &PoolView) -> Observation {
         let load = &pool.readings;
         if let Some(trigger) = self.when {
-            return Sample::of(trigger, load.value(&trigger.signal));
+            return Observation::of(trigger, load.value(&trigger.signal));
         }
         let (signal, value) = match load.queue_size {
             0 => (Signal::InFlight, load.in_flight),
             _ => (Signal::QueueDepth, load.queue_depth),
         };
-        Sample {
+        Observation {
             pressure: Pressure::relative_to_limit(pool),
             signal,
             value: Some(value.into()),
-            burst: Some(if pool.is_tested() {
-                TESTED_BURST
+            burst: Some(if pool.has_auto_limit() {
+                AUTO_LIMIT_BURST
             } else {
                 load.burst_length()
             }),
@@ -139,8 +139,8 @@ impl<'a> Switch<'a> {
     }
 
     /// What the switch sees of a pool or a signal that reports nothing.
-    pub fn read_nothing(&self) -> Sample {
-        Sample {
+    pub fn read_nothing(&self) -> Observation {
+        Observation {
             pressure: Pressure::Low,
             signal: self.when.map_or(Signal::QueueDepth, |when| when.signal),
             value: None,
@@ -159,9 +159,9 @@ impl<'a> Switch<'a> {
     }
 }
 
-/// One look at a switch's signal.
+/// A switch's signal at one moment.
 #[derive(Clone, Copy)]
-pub(super) struct Sample {
+pub(super) struct Observation {
     pub pressure: Pressure,
     pub signal: Signal,
     pub value: Option<f64>,
@@ -170,7 +170,7 @@ pub(super) struct Sample {
     pub hold: Micros,
 }
 
-impl Sample {
+impl Observation {
     pub fn of(trigger: &Trigger, value: Option<f64>) -> Self {
         Self {
             pressure: Pressure::on(trigger, value),

@@ -28,10 +28,10 @@ impl Filter {
         id: RequestId,
         body: impl FnOnce() -> Result<Vec<u8>, Problem>,
     ) -> bool {
-        let Some(intent) = self.uploads.end(id) else {
+        let Some(pending) = self.uploads.end(id) else {
             return false;
         };
-        let decision = (self.driver).on_admin_body(&mut self.envoy, id, &intent, body());
+        let decision = (self.driver).on_admin_body(&mut self.envoy, id, &pending, body());
         decision.as_ref().map(apply);
         true
     }

@@ -48,11 +48,11 @@ impl HttpContext for Stream {
         let decision = self.filter.with(|it| self.decide(it, !end_of_stream));
         let decision = decision.flatten();
         if let Some(Decision {
-            action: admission::Action::ReadBody(intent),
+            action: admission::Action::ReadBody(pending),
             ..
         }) = decision
         {
-            self.filter.with(|it| it.uploads.begin(self.id, *intent));
+            self.filter.with(|it| it.uploads.begin(self.id, *pending));
             if end_of_stream {
                 self.finish_upload(|| Ok(Vec::new()));
             }

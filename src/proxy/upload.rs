@@ -10,14 +10,14 @@ use proxy_wasm::types::BufferType;
 
 use super::abi;
 use crate::RequestId;
-use crate::admin::{Intent, MAX_BODY_BYTES, Problem};
+use crate::admin::{MAX_BODY_BYTES, PendingWrite, Problem};
 
 /// Envoy runs resumes recursively once the tick returns, so only a few go in each.
 const RESUMES_PER_TICK: usize = 8;
 
 struct Upload {
     id: RequestId,
-    intent: Intent,
+    pending: PendingWrite,
     /// The request's total size once the declared body is in. `None` after it has been resumed.
     resume_at: Option<u64>,
 }
@@ -28,12 +28,12 @@ pub struct Uploads(Vec<Upload>);
 
 impl Uploads {
     /// Call in the callback of the request's headers.
-    pub fn begin(&mut self, id: RequestId, intent: Intent) {
+    pub fn begin(&mut self, id: RequestId, pending: PendingWrite) {
         // `size` is the Content-Length, or else the bytes of the body so far, which are none.
         let resume_at = Some(size("total_size").saturating_add(size("size")));
         self.0.push(Upload {
             id,
-            intent,
+            pending,
             resume_at,
         });
     }
@@ -42,9 +42,9 @@ impl Uploads {
         self.0.iter().any(|upload| upload.id == id)
     }
 
-    pub fn end(&mut self, id: RequestId) -> Option<Intent> {
+    pub fn end(&mut self, id: RequestId) -> Option<PendingWrite> {
         let position = self.0.iter().position(|upload| upload.id == id)?;
-        Some(self.0.remove(position).intent)
+        Some(self.0.remove(position).pending)
     }
 
     /// Call last in a tick, since it changes the current context.

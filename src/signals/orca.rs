@@ -4,8 +4,11 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use serde_json::Value;
 
-use super::{Lookup, parse_number};
+use super::number::parse_number;
 use crate::protobuf::Message;
+
+/// Finds a response's header or trailer by its name in lower case.
+pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
 
 /// The name of each field, its name in canonical JSON, and its number.
 const FIELDS: [(&str, &str, u64); 8] = [

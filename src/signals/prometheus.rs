@@ -3,7 +3,7 @@
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use super::parse_number;
+use super::number::parse_number;
 use crate::policy::SignalSource;
 use crate::time::{Micros, SECOND};
 use crate::{Call, CallReply};

@@ -35,9 +35,10 @@ impl Watcher {
         Self::new(json!({"prometheus": {"cluster": "prom", "query": query, "every": "5s"}}))
     }
 
-    fn hear(&mut self, name: &str, value: &[u8]) -> Option<f64> {
+    fn read_response(&mut self, name: &str, value: &[u8]) -> Option<f64> {
         let lookup = |wanted: &str| (wanted == name).then(|| value.to_vec());
-        self.signals.hear(&self.policy, self.world.now, &lookup);
+        self.signals
+            .read_response(&self.policy, self.world.now, &lookup);
         self.tick(0)
     }
 
@@ -104,7 +105,11 @@ fn a_header_gives_its_number_and_anything_else_is_ignored() {
         ("8/10", None),
     ] {
         let mut watcher = Watcher::new(json!({"response_header": "X-Load"}));
-        assert_eq!(watcher.hear("x-load", text.as_bytes()), value, "{text:?}");
+        assert_eq!(
+            watcher.read_response("x-load", text.as_bytes()),
+            value,
+            "{text:?}"
+        );
     }
 }
 
@@ -138,7 +143,7 @@ fn every_form_of_an_orca_report_gives_the_same_values() {
         ] {
             let mut watcher = Watcher::new(json!({"orca": field}));
             assert_eq!(
-                watcher.hear(header, report.as_bytes()),
+                watcher.read_response(header, report.as_bytes()),
                 value,
                 "{field} in {report}"
             );
@@ -151,7 +156,7 @@ fn a_field_that_protobuf_leaves_out_is_zero() {
     let mut watcher = Watcher::new(json!({"orca": "mem_utilization"}));
     let report = STANDARD.encode(binary_report());
     assert_eq!(
-        watcher.hear("endpoint-load-metrics-bin", report.as_bytes()),
+        watcher.read_response("endpoint-load-metrics-bin", report.as_bytes()),
         Some(0.0)
     );
 }
@@ -231,15 +236,15 @@ fn damaged_reports_and_answers_give_a_finite_value_or_none() {
     let mut prometheus = Watcher::of_prometheus();
     for _ in 0..2000 {
         let values = [
-            orca.hear(
+            orca.read_response(
                 "endpoint-load-metrics-bin",
                 STANDARD.encode(damage(binary_report())).as_bytes(),
             ),
-            orca.hear(
+            orca.read_response(
                 "endpoint-load-metrics",
                 &damage(b"TEXT named_metrics.queue=1e308".to_vec()),
             ),
-            orca.hear(
+            orca.read_response(
                 "endpoint-load-metrics",
                 &damage(br#"JSON {"namedMetrics":{"queue":1}}"#.to_vec()),
             ),

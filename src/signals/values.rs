@@ -7,14 +7,14 @@ use crate::store::{self, Namespace, Store};
 use crate::time::Micros;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Reading {
+pub struct LastValue {
     /// The last value, and when it came.
     pub last: Option<(f64, Micros)>,
     /// Why the last poll gave no value.
     pub problem: Option<String>,
 }
 
-impl Reading {
+impl LastValue {
     fn decode(bytes: &[u8]) -> Self {
         serde_json::from_slice(bytes).unwrap_or_default()
     }
@@ -38,9 +38,9 @@ impl Values {
         }
     }
 
-    pub fn get(&self, store: &dyn Store, index: usize) -> Reading {
+    pub fn get(&self, store: &dyn Store, index: usize) -> LastValue {
         let record = self.keys.get(index).and_then(|key| store.read(key));
-        record.map_or_else(Reading::default, |(bytes, _)| Reading::decode(&bytes))
+        record.map_or_else(LastValue::default, |(bytes, _)| LastValue::decode(&bytes))
     }
 
     /// In the policy's order: `None` for a signal with no recent value.
@@ -64,8 +64,8 @@ impl Values {
         };
         // Losing every race means that other workers are writing newer values.
         let _ = store::update(store, key, |bytes| {
-            let old = Reading::decode(bytes).last;
-            let new = Reading {
+            let old = LastValue::decode(bytes).last;
+            let new = LastValue {
                 last: outcome.as_ref().map(|value| (*value, at)).ok().or(old),
                 problem: outcome.clone().err(),
             };

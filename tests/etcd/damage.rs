@@ -5,8 +5,8 @@ use base64::engine::general_purpose::STANDARD;
 use fastrand::Rng;
 use serde_json::{Value, json};
 use spillway::CallReply;
+use spillway::admin::Operation;
 use spillway::degrade::Position::{Auto, Killed, Live};
-use spillway::fleet::etcd::Errand;
 use spillway::time::SECOND;
 use spillway_rig::etcd_sim::{Fate, Setup, order};
 
@@ -165,12 +165,12 @@ async fn mangled_replies_panic_nothing_and_the_fleet_agrees_again_afterwards() {
     fleet.noise = Box::new(move |reply| mangle(&mut noise, reply));
     let mut answered = 0;
     for _ in 0..300 {
-        let errand = match rng.u8(..4) {
-            0 => Errand::Status(json!({})),
-            1 => Errand::Audit(Vec::new()),
-            _ => Errand::write(order(rng.usize(..3), [Killed, Live, Auto][rng.usize(..3)])),
+        let operation = match rng.u8(..4) {
+            0 => Operation::Status(Box::default()),
+            1 => Operation::Audit(Vec::new()),
+            _ => Operation::Write(order(rng.usize(..3), [Killed, Live, Auto][rng.usize(..3)])),
         };
-        let (status, reply) = fleet.ask(rng.usize(..4), errand).await;
+        let (status, reply) = fleet.ask(rng.usize(..4), operation).await;
         assert!(matches!(status, 200 | 503), "{reply}");
         answered += usize::from(status == 200);
         fleet.run(rng.u64(..SECOND / 2)).await;

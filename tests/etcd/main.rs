@@ -6,8 +6,8 @@ mod spread;
 mod writes;
 
 use serde_json::{Value, json};
+use spillway::admin::Operation;
 use spillway::degrade::Position;
-use spillway::fleet::etcd::Errand;
 use spillway::time::SECOND;
 use spillway_rig::Etcd;
 use spillway_rig::etcd_sim::{Fleet, Setup, order};
@@ -31,11 +31,11 @@ async fn flip(fleet: &mut Fleet, feature: usize, position: Position) -> u64 {
 }
 
 async fn status(fleet: &mut Fleet, proxy: usize) -> Value {
-    fleet.ask(proxy, Errand::Status(json!({}))).await.1
+    fleet.ask(proxy, Operation::Status(Box::default())).await.1
 }
 
 async fn audit(fleet: &mut Fleet) -> Value {
-    fleet.ask(0, Errand::Audit(Vec::new())).await.1
+    fleet.ask(0, Operation::Audit(Vec::new())).await.1
 }
 
 fn lines_with(fleet: &Fleet, proxy: usize, text: &str) -> usize {

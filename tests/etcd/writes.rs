@@ -1,9 +1,9 @@
 //! What an operator is told is what happened.
 
 use serde_json::{Value, json};
+use spillway::admin::Operation;
 use spillway::degrade::Position::{Auto, Killed, Live};
 use spillway::degrade::{Target, Write};
-use spillway::fleet::etcd::Errand;
 use spillway::time::{MINUTE, SECOND};
 use spillway_rig::etcd_sim::{Fate, Kind, Setup, order};
 
@@ -13,7 +13,7 @@ use crate::{AUDIT, SWITCHES, audit, flip, lines_with, start};
 #[ignore = "needs etcd"]
 async fn twenty_operators_who_write_in_the_same_instant_lose_nothing() {
     let (etcd, mut fleet) = start(20).await;
-    let writes = (0..20).map(|n| (n, Errand::write(order(n, Killed))));
+    let writes = (0..20).map(|n| (n, Operation::Write(order(n, Killed))));
     let replies = fleet.ask_at_once(writes).await;
     assert!(
         replies.iter().all(|(status, _)| *status == 200),
@@ -39,7 +39,7 @@ async fn writes_to_one_switch_form_one_history_whatever_the_clocks_say() {
         reason: format!("reason {n}"),
         ..order(0, [Killed, Live][n % 2])
     };
-    let writes = (0..12).map(|n| (n % 6, Errand::write(write(n))));
+    let writes = (0..12).map(|n| (n % 6, Operation::Write(write(n))));
     let replies = fleet.ask_at_once(writes).await;
     let last = (0..12)
         .max_by_key(|&n| replies[n].1["revision"].as_u64())
@@ -88,7 +88,7 @@ async fn writes_that_never_left_are_refused_together_and_change_nothing() {
     let (etcd, mut fleet) = start(2).await;
     fleet.set_fate(Fate::Lost);
     let began = fleet.now();
-    let writes = (0..10).map(|n| (0, Errand::write(order(n, Killed))));
+    let writes = (0..10).map(|n| (0, Operation::Write(order(n, Killed))));
     for (status, reply) in fleet.ask_at_once(writes).await {
         assert_eq!((status, &reply["changed"]), (503, &json!(false)));
     }
@@ -158,7 +158,7 @@ async fn the_audit_call_reads_only_the_newest_entries() {
         ..order(0, Killed)
     };
     fleet
-        .ask_at_once((0..210).map(|n| (0, Errand::write(write(n)))))
+        .ask_at_once((0..210).map(|n| (0, Operation::Write(write(n)))))
         .await;
     let trail = audit(&mut fleet).await;
     let entries = trail["entries"].as_array().unwrap();

@@ -29,7 +29,7 @@ fn a_burst_that_takes_two_latencies_or_a_second_to_clear_marks_nothing() {
             proxy.set_depth(0);
             proxy.run((2 * latency).max(SECOND));
         }
-        assert_eq!(proxy.story(), [""; 0], "limit {limit}");
+        assert_eq!(proxy.changes(), [""; 0], "limit {limit}");
     }
 }
 
@@ -43,7 +43,7 @@ fn a_standing_queue_marks_at_every_size_and_the_marks_end() {
         proxy.set_depth(0);
         proxy.run(45 * SECOND);
         assert_eq!(
-            proxy.story(),
+            proxy.changes(),
             ["brownout on", "brownout recovering", "brownout off"]
         );
     }
@@ -65,7 +65,7 @@ fn a_queue_that_is_deep_a_third_of_the_time_marks_nothing_in_ten_minutes() {
         proxy.set_depth(if rng.u8(..3) == 0 { 20 } else { 0 });
         proxy.run(STEP);
     }
-    assert_eq!(proxy.story(), [""; 0]);
+    assert_eq!(proxy.changes(), [""; 0]);
 }
 
 #[test]

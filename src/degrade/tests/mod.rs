@@ -1,5 +1,5 @@
 mod default_brownout;
-mod orders;
+mod overrides;
 mod recovery;
 mod triggers;
 
@@ -18,7 +18,7 @@ const STEP: Micros = 100 * MILLISECOND;
 struct Proxy {
     world: World,
     policy: Policy,
-    board: Board,
+    table: SwitchTable,
     signals: Signals,
     a: Readings,
     b: Readings,
@@ -30,7 +30,7 @@ impl Proxy {
     fn new(json: Value) -> Self {
         let (world, policy) = (World::default(), policy(&json.to_string()));
         Self {
-            board: Board::new(&World::namespace(), &policy),
+            table: SwitchTable::new(&World::namespace(), &policy),
             signals: Signals::new(&World::namespace(), &policy),
             world,
             policy,
@@ -42,14 +42,14 @@ impl Proxy {
 
     fn reload(&mut self, json: Value) {
         self.policy = policy(&json.to_string());
-        self.board = Board::new(&World::namespace(), &self.policy);
-        self.board.refresh(&mut self.world.context(), &self.policy);
+        self.table = SwitchTable::new(&World::namespace(), &self.policy);
+        self.table.refresh(&mut self.world.context(), &self.policy);
     }
 
     /// An arrival at each pool.
     fn notice(&mut self) {
         for pool in views(&self.policy, self.a, self.b) {
-            self.board
+            self.table
                 .notice(&mut self.world.context(), &self.policy, &pool);
         }
     }
@@ -64,27 +64,32 @@ impl Proxy {
             self.world.now += STEP;
             self.notice();
             let header = |_: &str| self.reported.map(|value| value.to_string().into_bytes());
-            self.signals.hear(&self.policy, self.world.now, &header);
+            self.signals
+                .read_response(&self.policy, self.world.now, &header);
             self.signals.share(&self.world.context());
-            let watched = self.board.watched_pools(&self.policy);
+            let watched = self.table.watched_pools(&self.policy);
             let mut pools = Vec::from(views(&self.policy, self.a, self.b));
             pools.retain(|pool| watched.iter().any(|name| name == pool.name));
-            self.board
+            self.table
                 .step(&mut self.world.context(), &self.policy, &pools);
         }
     }
 
-    fn ask(&mut self, headers: &[(&str, &str)]) -> (Ruling, Marks) {
+    fn ask(&mut self, headers: &[(&str, &str)]) -> (SwitchDecision, Marks) {
         let [pool, _] = views(&self.policy, self.a, self.b);
         let cx = &mut self.world.context();
-        let ruling = with_request(&self.policy, headers, |request| {
-            self.board.rule_on(cx, &self.policy, request, Some(&pool))
+        let decision = with_request(&self.policy, headers, |request| {
+            self.table
+                .current()
+                .decide(cx, &self.policy, request, Some(&pool))
         });
-        let marks = (self.board).marks(cx, &self.policy, &ruling.features, Some(&pool));
-        (ruling, marks)
+        let marks = (self.table)
+            .current()
+            .marks(cx, &self.policy, &decision.features, Some(&pool));
+        (decision, marks)
     }
 
-    fn get(&mut self, path: &str) -> (Ruling, Marks) {
+    fn get(&mut self, path: &str) -> (SwitchDecision, Marks) {
         self.ask(&[(":method", "GET"), (":path", path)])
     }
 
@@ -96,7 +101,12 @@ impl Proxy {
         self.get("/").1.brownout.is_some()
     }
 
-    fn order(&mut self, target: Target, position: Position, ttl: Option<Micros>) -> Vec<Entry> {
+    fn write(
+        &mut self,
+        target: Target,
+        position: Position,
+        ttl: Option<Micros>,
+    ) -> Vec<AuditEntry> {
         let write = Write {
             target,
             position,
@@ -105,20 +115,21 @@ impl Proxy {
             ttl,
         };
         let (policy, wall) = (&self.policy, self.world.context().wall);
-        let edit = |orders: &mut Orders| Vec::from_iter(orders.apply(policy, &write, wall));
+        let edit =
+            |overrides: &mut Overrides| Vec::from_iter(overrides.apply(policy, &write, wall));
         let entries = self
-            .board
-            .edit_orders(&mut self.world.context(), policy, edit);
+            .table
+            .edit_overrides(&mut self.world.context(), policy, edit);
         entries.unwrap()
     }
 
-    fn trail(&self) -> Vec<Entry> {
-        self.board.trail().read(&self.world.store)
+    fn audit_trail(&self) -> Vec<AuditEntry> {
+        self.table.audit_trail().read(&self.world.store)
     }
 
     /// As in `features/recs killed`.
-    fn story(&self) -> Vec<String> {
-        let entries = self.trail().into_iter();
+    fn changes(&self) -> Vec<String> {
+        let entries = self.audit_trail().into_iter();
         entries
             .map(|it| format!("{} {}", it.switch, it.after))
             .collect()

@@ -18,7 +18,7 @@ fn features_return_one_at_a_time_then_brownout_then_shed_rules() {
     }
     proxy.run(20 * SECOND);
     assert_eq!(
-        proxy.story(),
+        proxy.changes(),
         [
             "shed/imports on",
             "brownout on",
@@ -35,7 +35,7 @@ fn features_return_one_at_a_time_then_brownout_then_shed_rules() {
     );
     assert_eq!(proxy.world.log().len(), 11);
     proxy.run(30 * SECOND);
-    assert_eq!(proxy.board.watched_pools(&proxy.policy), [""; 0]);
+    assert_eq!(proxy.table.watched_pools(&proxy.policy), [""; 0]);
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn what_does_not_change_traffic_does_not_hold_up_what_does() {
         json!({"brownout": {"when": {"enter": 10, "hold": "1s"}, "ramp": "0s"}, "features": [recs]})
     };
     let mut outranked = Proxy::new(policy("enforce"));
-    outranked.order(recs(), Position::Killed, None);
+    outranked.write(recs(), Position::Killed, None);
     for mut proxy in [Proxy::new(policy("observe")), outranked] {
         proxy.set_depth(20);
         proxy.set_depth(0);
@@ -131,7 +131,7 @@ fn under_random_load_recovery_keeps_its_order_and_always_ends() {
                 .iter()
                 .position(|it| switch.starts_with(it))
         };
-        for entry in proxy.trail() {
+        for entry in proxy.audit_trail() {
             states.remove(&entry.switch);
             if matches!(entry.before.as_str(), "killed" | "on") {
                 let in_the_way = states.iter().find(|(other, state): &(&String, &String)| {
@@ -152,7 +152,7 @@ fn under_random_load_recovery_keeps_its_order_and_always_ends() {
 fn the_proxies_of_a_fleet_restore_a_feature_one_after_another() {
     let returns = [0, 20_000, 40_000, u16::MAX].map(|place| {
         let mut proxy = Proxy::new(json!({"features": [feature("recs", 10, "0s")]}));
-        proxy.board.stagger = Stagger::at(place);
+        proxy.table.stagger = Stagger::at(place);
         proxy.set_depth(10);
         proxy.set_depth(0);
         let began = proxy.world.now;

@@ -27,7 +27,7 @@ fn nothing_changes_between_the_thresholds() {
             proxy.set_depth(rng.u32(6..20));
             proxy.run(STEP);
         }
-        assert_eq!(proxy.story(), story);
+        assert_eq!(proxy.changes(), story);
     }
 }
 
@@ -106,7 +106,7 @@ fn a_falling_signal_fires_and_a_stale_one_lets_go() {
         assert_eq!(proxy.blocks("/"), sheds, "at {reported:?}");
     }
     assert!(
-        proxy.trail()[3]
+        proxy.audit_trail()[3]
             .reason
             .starts_with("hits has no recent value")
     );
@@ -119,8 +119,8 @@ fn critical_requests_pass_a_hard_kill_as_a_soft_one_and_preflights_are_untouched
         "features": [{"name": "hard", "disabled": true}, {"name": "soft", "kill": "soft", "disabled": true}],
     }));
     assert_eq!(proxy.get("/").0.block, Some(Block::Killed { feature: 0 }));
-    let (ruling, marks) = proxy.ask(&[(":path", "/"), ("x-class", "critical")]);
-    assert_eq!((ruling.block, marks.disabled), (None, vec![0, 1]));
+    let (decision, marks) = proxy.ask(&[(":path", "/"), ("x-class", "critical")]);
+    assert_eq!((decision.block, marks.disabled), (None, vec![0, 1]));
     let preflight = [
         (":method", "OPTIONS"),
         ("origin", "https://shop.example"),
@@ -137,17 +137,21 @@ fn observe_reports_and_changes_nothing() {
         "features": [feature("recs", 20, "0s"), {"name": "soft", "kill": "soft", "disabled": true}],
     }));
     proxy.set_depth(20);
-    proxy.order(Target::Shed, Position::Degraded, None);
-    let (ruling, marks) = proxy.get("/recs");
-    assert_eq!(ruling.block, None);
-    assert_eq!(ruling.observed, Some(Block::Killed { feature: 0 }));
+    proxy.write(Target::Shed, Position::Degraded, None);
+    let (decision, marks) = proxy.get("/recs");
+    assert_eq!(decision.block, None);
+    assert_eq!(decision.observed, Some(Block::Killed { feature: 0 }));
     let observed = Marks {
         observed_brownout: true,
         observed_disabled: vec![1],
         ..Marks::default()
     };
     assert_eq!(marks, observed);
-    assert!(proxy.trail()[0].reason.ends_with("it is in observe mode"));
+    assert!(
+        proxy.audit_trail()[0]
+            .reason
+            .ends_with("it is in observe mode")
+    );
 }
 
 #[test]
@@ -164,7 +168,7 @@ fn a_reload_keeps_switches_by_name_and_ends_those_that_it_drops() {
     proxy.reload(json!({"features": [feature("recs", 30, "0s"), feature("new", 20, "0s")]}));
     assert_eq!([proxy.blocks("/recs"), proxy.blocks("/new")], [true, false]);
     proxy.run(STEP);
-    assert_eq!(proxy.story()[2..], ["features/gone live"]);
+    assert_eq!(proxy.changes()[2..], ["features/gone live"]);
     assert_eq!(
         proxy.world.gauge("spillway_feature_killed_percent", "gone"),
         Some(0)
@@ -174,20 +178,20 @@ fn a_reload_keeps_switches_by_name_and_ends_those_that_it_drops() {
 #[test]
 fn two_workers_that_notice_together_make_one_change() {
     let mut proxy = with_recs();
-    let mut other = Board::new(&World::namespace(), &proxy.policy);
+    let mut other = SwitchTable::new(&World::namespace(), &proxy.policy);
     proxy.set_depth(20);
     let [pool, _] = views(&proxy.policy, proxy.a, proxy.b);
     assert!(!other.notice(&mut proxy.world.context(), &proxy.policy, &pool));
-    assert_eq!(proxy.story(), ["features/recs killed"]);
+    assert_eq!(proxy.changes(), ["features/recs killed"]);
 }
 
 #[test]
 fn the_leader_does_not_take_a_pool_that_it_has_yet_to_read_for_a_calm_one() {
     let mut proxy = Proxy::new(json!({"brownout": {"when": {"enter": 10, "hold": "0s"}}}));
-    let mut leader = Board::new(&World::namespace(), &proxy.policy);
+    let mut leader = SwitchTable::new(&World::namespace(), &proxy.policy);
     proxy.set_depth(10);
     leader.step(&mut proxy.world.context(), &proxy.policy, &[]);
-    assert_eq!(proxy.story(), ["brownout on"]);
+    assert_eq!(proxy.changes(), ["brownout on"]);
     assert_eq!(leader.watched_pools(&proxy.policy), ["a"]);
 }
 
@@ -205,7 +209,7 @@ fn damaged_records_never_trap_and_triggers_still_fire() {
     for _ in 0..300 {
         let mut proxy = with_recs();
         proxy.set_depth(20);
-        proxy.order(Target::Brownout, Position::Forced, Some(SECOND));
+        proxy.write(Target::Brownout, Position::Forced, Some(SECOND));
         for (key, mut bytes) in proxy.world.store.entries() {
             let at = rng.usize(..bytes.len());
             match rng.u8(..3) {

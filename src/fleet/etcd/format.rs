@@ -1,21 +1,21 @@
 //! What is stored in etcd, as `docs/fleet-switches.md` describes it.
 //!
-//! Every later release must read what this one writes, so fields are spelled out here and not
-//! derived from types that may change. Whatever is not understood is written back as it was.
+//! Every later release must read what this one writes, so the stored forms have types of
+//! their own, apart from those that may change. Whatever is not understood is written back as it was.
 
 use std::fmt;
 use std::time::UNIX_EPOCH;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::gateway::one_line;
-use crate::degrade::{Entry, Order, Target, timestamp};
-use crate::json::object;
+use crate::degrade::{AuditEntry, Override, Target, timestamp};
 use crate::time::Micros;
 
 const FORMAT: u64 = 1;
 
-/// Orders changes. It is the wall clock in microseconds, but always above the stamp before it, so
+/// Puts changes in order. It is the wall clock in microseconds, but always above the stamp before it, so
 /// a slow clock loses no write. Unlike etcd's revision, it does not go back with a restore.
 pub type Stamp = u64;
 
@@ -47,12 +47,12 @@ impl Keys {
 
 /// Why a value cannot be used.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Flaw {
+pub enum FormatError {
     Damaged,
     Newer(u64),
 }
 
-impl fmt::Display for Flaw {
+impl fmt::Display for FormatError {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Damaged => out.write_str(
@@ -66,19 +66,19 @@ impl fmt::Display for Flaw {
     }
 }
 
-fn open(bytes: &[u8]) -> Result<Map<String, Value>, Flaw> {
+fn open(bytes: &[u8]) -> Result<Map<String, Value>, FormatError> {
     let Ok(Value::Object(fields)) = serde_json::from_slice(bytes) else {
-        return Err(Flaw::Damaged);
+        return Err(FormatError::Damaged);
     };
     match fields.get("format").and_then(Value::as_u64) {
         Some(FORMAT) => Ok(fields),
-        None | Some(0) => Err(Flaw::Damaged),
-        Some(newer) => Err(Flaw::Newer(newer)),
+        None | Some(0) => Err(FormatError::Damaged),
+        Some(newer) => Err(FormatError::Newer(newer)),
     }
 }
 
-/// The last word on each switch. One that went back to `auto` stays in it, or else a restored etcd
-/// could not be told from a newer order.
+/// The latest override of each switch. One that went back to `auto` stays in it, or else a restored etcd
+/// could not be told from a newer override.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Document {
     switches: Map<String, Value>,
@@ -88,10 +88,10 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn decode(bytes: &[u8]) -> Result<Self, Flaw> {
+    pub fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
         let mut fields = open(bytes)?;
         let Some(Value::Object(switches)) = fields.remove("switches") else {
-            return Err(Flaw::Damaged);
+            return Err(FormatError::Damaged);
         };
         Ok(Self {
             switches,
@@ -108,18 +108,18 @@ impl Document {
         fields.into()
     }
 
-    /// `None` if the switch has no order, or an unreadable one.
-    pub fn order(&self, switch: &str) -> Option<Order> {
-        read_order(switch, self.switches.get(switch)?).map(|(_, order)| order)
+    /// `None` if the switch has no override, or an unreadable one.
+    pub fn get(&self, switch: &str) -> Option<Override> {
+        read_override(switch, self.switches.get(switch)?).map(|(_, entry)| entry)
     }
 
-    /// The readable orders, whether in force or not.
-    pub fn orders(&self) -> impl Iterator<Item = Order> {
-        self.switches.keys().filter_map(|it| self.order(it))
+    /// The readable overrides, whether in force or not.
+    pub fn overrides(&self) -> impl Iterator<Item = Override> {
+        self.switches.keys().filter_map(|it| self.get(it))
     }
 
     pub fn is_unreadable(&self, switch: &str) -> bool {
-        self.switches.contains_key(switch) && self.order(switch).is_none()
+        self.switches.contains_key(switch) && self.get(switch).is_none()
     }
 
     pub fn first_unreadable(&self) -> Option<String> {
@@ -127,12 +127,12 @@ impl Document {
         Some(one_line(switch, MAX_NAME_CHARS))
     }
 
-    /// Takes the orders of `known` that this lacks or has an older form of, and names their
-    /// switches. An unreadable order may be a later release's, and is left alone.
+    /// Takes the overrides of `known` that this lacks or has an older form of, and names their
+    /// switches. An unreadable override may be a later release's, and is left alone.
     pub fn restore_from(&mut self, known: &Self) -> Vec<String> {
         let mut restored = Vec::new();
         for (switch, theirs) in &known.switches {
-            let stamp_of = |order| read_order(switch, order).map(|(stamp, _)| stamp);
+            let stamp_of = |entry| read_override(switch, entry).map(|(stamp, _)| stamp);
             let is_lost = self.switches.get(switch).is_none_or(|mine| {
                 stamp_of(mine).is_some_and(|mine| Some(mine) < stamp_of(theirs))
             });
@@ -145,68 +145,76 @@ impl Document {
         restored
     }
 
-    /// Takes every readable order of `latest`.
+    /// Takes every readable override of `latest`.
     pub fn learn(&mut self, latest: &Self) {
-        for (switch, order) in &latest.switches {
-            if read_order(switch, order).is_some() {
-                self.switches.insert(switch.clone(), order.clone());
+        for (switch, entry) in &latest.switches {
+            if read_override(switch, entry).is_some() {
+                self.switches.insert(switch.clone(), entry.clone());
             }
         }
         self.stamp = self.stamp.max(latest.stamp);
     }
 
-    pub fn next_stamp(&mut self, wall: Micros) -> Result<Stamp, Flaw> {
+    pub fn next_stamp(&mut self, wall: Micros) -> Result<Stamp, FormatError> {
         let stamps = self
             .switches
             .values()
             .filter_map(|it| stamp(it.get("stamp")));
         let next = wall.max(stamps.fold(self.stamp, Stamp::max) + 1);
         if next > MAX_STAMP {
-            return Err(Flaw::Damaged);
+            return Err(FormatError::Damaged);
         }
         self.stamp = next;
         Ok(next)
     }
 
-    pub fn set(&mut self, order: &Order, stamp: Stamp) {
-        let stored = object!({
-            "state": order.state.name(),
-            "who": order.who,
-            "reason": order.reason,
-            "time": timestamp(order.at),
-            "expires": order.expires_at().map(timestamp),
-            "stamp": stamp,
-        });
-        self.switches.insert(order.switch.clone(), stored);
+    pub fn set(&mut self, new: &Override, stamp: Stamp) {
+        let stored = StoredOverride {
+            state: new.state.name().to_owned(),
+            who: new.who.clone(),
+            reason: new.reason.clone(),
+            time: timestamp(new.at),
+            expires: new.expires_at().map(timestamp),
+            stamp,
+        };
+        let stored = serde_json::to_value(stored).unwrap_or_default();
+        self.switches.insert(new.switch.clone(), stored);
     }
 }
 
-fn read_order(switch: &str, stored: &Value) -> Option<(Stamp, Order)> {
+#[derive(Serialize, Deserialize)]
+struct StoredOverride {
+    state: String,
+    who: String,
+    reason: String,
+    time: String,
+    expires: Option<String>,
+    stamp: Stamp,
+}
+
+fn read_override(switch: &str, stored: &Value) -> Option<(Stamp, Override)> {
     let target = match switch {
         Target::BROWNOUT => Target::Brownout,
         Target::SHED => Target::Shed,
         feature => Target::Feature(feature.strip_prefix("features/")?.to_owned()),
     };
-    let text = |field| stored.get(field).and_then(Value::as_str);
-    let state = text("state")?;
-    let at = instant(text("time")?)?;
-    let ttl = match stored.get("expires") {
-        None | Some(Value::Null) => None,
-        Some(expires) => Some(instant(expires.as_str()?)?.saturating_sub(at)),
+    let stored = StoredOverride::deserialize(stored).ok()?;
+    let at = instant(&stored.time)?;
+    let ttl = match &stored.expires {
+        None => None,
+        Some(expires) => Some(instant(expires)?.saturating_sub(at)),
     };
-    let order = Order {
+    let mut positions = target.positions().into_iter();
+    let read = Override {
         switch: one_line(switch, switch.len()),
-        state: target
-            .positions()
-            .into_iter()
-            .find(|it| it.name() == state)?,
-        who: one_line(text("who")?, MAX_NAME_CHARS),
-        reason: text("reason")?.to_owned(),
+        state: positions.find(|it| it.name() == stored.state)?,
+        who: one_line(&stored.who, MAX_NAME_CHARS),
+        reason: stored.reason,
         at,
         ttl,
         deadline: None,
     };
-    Some((stamp(stored.get("stamp"))?, order))
+    (stored.stamp <= MAX_STAMP).then_some((stored.stamp, read))
 }
 
 fn stamp(stored: Option<&Value>) -> Option<Stamp> {
@@ -219,48 +227,68 @@ fn instant(text: &str) -> Option<Micros> {
     since_epoch.as_micros().try_into().ok()
 }
 
-pub fn encode_entry(entry: &Entry, proxy: &str) -> Value {
-    object!({
-        "format": FORMAT,
-        "time": entry.time,
-        "who": entry.who,
-        "automatic": entry.automatic,
-        "switch": entry.switch,
-        "before": entry.before,
-        "after": entry.after,
-        "reason": entry.reason,
-        "expires": entry.expires,
-        "proxy": proxy,
+#[derive(Serialize, Deserialize)]
+struct StoredEntry {
+    time: String,
+    who: String,
+    automatic: bool,
+    switch: String,
+    before: String,
+    after: String,
+    reason: String,
+    expires: Option<String>,
+    /// The proxy that wrote it, for those who read etcd directly.
+    #[serde(skip_deserializing)]
+    proxy: String,
+}
+
+pub fn encode_entry(entry: AuditEntry, proxy: &str) -> Value {
+    with_format(StoredEntry {
+        time: entry.time,
+        who: entry.who,
+        automatic: entry.automatic,
+        switch: entry.switch,
+        before: entry.before,
+        after: entry.after,
+        reason: entry.reason,
+        expires: entry.expires,
+        proxy: proxy.to_owned(),
     })
 }
 
-pub fn decode_entry(bytes: &[u8]) -> Option<Entry> {
-    let fields = open(bytes).ok()?;
-    let text = |field| fields.get(field)?.as_str().map(str::to_owned);
-    Some(Entry {
-        time: text("time")?,
-        who: text("who")?,
-        automatic: fields.get("automatic")?.as_bool()?,
-        switch: text("switch")?,
+pub fn decode_entry(bytes: &[u8]) -> Option<AuditEntry> {
+    let stored = StoredEntry::deserialize(&Value::Object(open(bytes).ok()?)).ok()?;
+    Some(AuditEntry {
+        time: stored.time,
+        who: stored.who,
+        automatic: stored.automatic,
+        switch: stored.switch,
         pool: None,
-        before: text("before")?,
-        after: text("after")?,
-        reason: text("reason")?,
-        expires: text("expires"),
+        before: stored.before,
+        after: stored.after,
+        reason: stored.reason,
+        expires: stored.expires,
     })
 }
 
-pub fn encode_proxy(name: &str, id: &str, revision: u64) -> Value {
-    object!({"format": FORMAT, "name": name, "id": id, "revision": revision})
+/// An entry in the list of proxies.
+#[derive(Serialize, Deserialize)]
+pub struct ListedProxy {
+    pub name: String,
+    pub id: String,
+    /// The revision that it has applied.
+    pub revision: u64,
 }
 
-/// A proxy's name, its id and the revision that it has applied.
-pub fn decode_proxy(bytes: &[u8]) -> Option<(String, String, u64)> {
-    let fields = open(bytes).ok()?;
-    let text = |field| fields.get(field)?.as_str().map(str::to_owned);
-    Some((
-        text("name")?,
-        text("id")?,
-        fields.get("revision")?.as_u64()?,
-    ))
+pub fn decode_proxy(bytes: &[u8]) -> Option<ListedProxy> {
+    ListedProxy::deserialize(&Value::Object(open(bytes).ok()?)).ok()
+}
+
+/// The fields of `value`, and the format's number.
+pub fn with_format(value: impl Serialize) -> Value {
+    let mut value = serde_json::to_value(value).unwrap_or_default();
+    if let Value::Object(fields) = &mut value {
+        fields.insert("format".to_owned(), FORMAT.into());
+    }
+    value
 }

@@ -7,10 +7,9 @@ use std::fmt;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::CallReply;
-use crate::json::object;
 
 // gRPC's status codes, which the gateway passes on.
 const INVALID_ARGUMENT: u64 = 3;
@@ -31,31 +30,31 @@ pub struct Request {
 impl Request {
     /// Runs the operations as one.
     pub fn all(operations: Vec<Value>) -> Self {
-        Self::new(TRANSACTION, object!({"success": operations}))
+        Self::new(TRANSACTION, json!({"success": operations}))
     }
 
     /// Runs the operations if `key` is still at `revision`, and reads it if not. An absent key is
     /// at revision 0.
     pub fn if_unchanged(key: &str, revision: u64, operations: Vec<Value>) -> Self {
-        let is_unchanged = object!({"key": encode(key), "target": "MOD", "mod_revision": revision});
-        let body = object!({
-            "compare": vec![is_unchanged],
+        let is_unchanged = json!({"key": encode(key), "target": "MOD", "mod_revision": revision});
+        let body = json!({
+            "compare": [is_unchanged],
             "success": operations,
-            "failure": vec![get(key)],
+            "failure": [get(key)],
         });
         Self::new(TRANSACTION, body)
     }
 
     pub fn grant_lease(id: u64, seconds: u64) -> Self {
-        Self::new("/v3/lease/grant", object!({"ID": id, "TTL": seconds}))
+        Self::new("/v3/lease/grant", json!({"ID": id, "TTL": seconds}))
     }
 
     pub fn renew_lease(id: u64) -> Self {
-        Self::new("/v3/lease/keepalive", object!({"ID": id}))
+        Self::new("/v3/lease/keepalive", json!({"ID": id}))
     }
 
     pub fn log_in(user: &str, password: &str) -> Self {
-        let body = object!({"name": user, "password": password});
+        let body = json!({"name": user, "password": password});
         Self::new("/v3/auth/authenticate", body)
     }
 
@@ -65,7 +64,7 @@ impl Request {
 }
 
 pub fn get(key: &str) -> Value {
-    object!({"request_range": object!({"key": encode(key)})})
+    json!({"request_range": {"key": encode(key)}})
 }
 
 /// The first keys of a folder. Asking for any other order would make etcd load them all.
@@ -80,15 +79,15 @@ pub fn count(folder: &str) -> Value {
 fn range(folder: &str, option: &str, setting: Value) -> Value {
     // `0` is the byte after `/`.
     let [key, end] = ["/", "0"].map(|last| encode(&format!("{folder}{last}")));
-    let range = object!({"key": key, "range_end": end, option: setting});
-    object!({"request_range": range})
+    let range = json!({"key": key, "range_end": end, option: setting});
+    json!({"request_range": range})
 }
 
 /// Lease 0 is none.
 pub fn put(key: &str, value: &Value, lease: u64) -> Value {
     let value = STANDARD.encode(serde_json::to_vec(value).unwrap_or_default());
-    let put = object!({"key": encode(key), "value": value, "lease": lease});
-    object!({"request_put": put})
+    let put = json!({"key": encode(key), "value": value, "lease": lease});
+    json!({"request_put": put})
 }
 
 fn encode(text: &str) -> String {
@@ -96,7 +95,7 @@ fn encode(text: &str) -> String {
 }
 
 /// What etcd answered to a call that it carried out.
-pub struct Answer(Value);
+pub struct Response(Value);
 
 /// A key's value, and the revision at which it was written.
 pub struct Stored {
@@ -111,10 +110,10 @@ pub struct Found {
     pub count: u64,
 }
 
-impl Answer {
-    pub fn of(reply: CallReply) -> Result<Self, Fault> {
+impl Response {
+    pub fn of(reply: CallReply) -> Result<Self, CallError> {
         let CallReply::Answered { status, body } = reply else {
-            return Err(Fault::Silence);
+            return Err(CallError::Unreachable);
         };
         let body: Value = serde_json::from_slice(&body).unwrap_or_default();
         // A lease is renewed over a stream, whose messages are wrapped.
@@ -130,14 +129,14 @@ impl Answer {
         let code = body.get("grpc_code").or(body.get("code"));
         let message = body.get("message").and_then(Value::as_str);
         match code.and_then(Value::as_u64).zip(message) {
-            Some((code, message)) => Err(Fault::Error {
+            Some((code, message)) => Err(CallError::Refused {
                 code,
                 message: one_line(message, MAX_MESSAGE_CHARS),
             }),
             None if status == 200 && body.get("header").is_some() => Ok(Self(body)),
             // Envoy answers for a host that it cannot reach.
-            None if (502..=504).contains(&status) => Err(Fault::Silence),
-            None => Err(Fault::Garbled),
+            None if (502..=504).contains(&status) => Err(CallError::Unreachable),
+            None => Err(CallError::NotEtcd),
         }
     }
 
@@ -162,16 +161,16 @@ impl Answer {
     }
 
     /// The result of the read at this place in a transaction.
-    pub fn found(&self, place: usize) -> Result<Found, Fault> {
+    pub fn found(&self, place: usize) -> Result<Found, CallError> {
         let response = self.0.get("responses").and_then(|it| it.get(place));
         let range = response.and_then(|it| it.get("response_range"));
-        let range = range.ok_or(Fault::Garbled)?;
+        let range = range.ok_or(CallError::NotEtcd)?;
         let pairs = range.get("kvs").and_then(Value::as_array);
         let values = pairs.into_iter().flatten().map(|pair| {
             let value = pair.get("value").and_then(Value::as_str);
             let value = STANDARD.decode(value.unwrap_or_default());
             Ok(Stored {
-                value: value.map_err(|_| Fault::Garbled)?,
+                value: value.map_err(|_| CallError::NotEtcd)?,
                 revision: number(pair.get("mod_revision")),
             })
         });
@@ -194,12 +193,12 @@ pub fn one_line(text: &str, most: usize) -> String {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Fault {
+pub enum CallError {
     /// Not reached, or not in time.
-    Silence,
+    Unreachable,
     /// Whatever answered did not speak as etcd does.
-    Garbled,
-    Error {
+    NotEtcd,
+    Refused {
         code: u64,
         message: String,
     },
@@ -207,10 +206,10 @@ pub enum Fault {
     Login(String),
 }
 
-impl Fault {
+impl CallError {
     /// Whether the token is missing, has expired, or dates from before a change of users or roles.
     pub fn asks_for_login(&self) -> bool {
-        matches!(self, Self::Error { code, message }
+        matches!(self, Self::Refused { code, message }
             if *code == UNAUTHENTICATED
                 || message.ends_with("user name is empty")
                 || message.ends_with("is old"))
@@ -233,20 +232,22 @@ impl Fault {
 
     fn code(&self) -> Option<u64> {
         match self {
-            Self::Error { code, .. } => Some(*code),
+            Self::Refused { code, .. } => Some(*code),
             _ => None,
         }
     }
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for CallError {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Silence => out.write_str("etcd does not answer, or Envoy has no such cluster"),
-            Self::Garbled => {
+            Self::Unreachable => {
+                out.write_str("etcd does not answer, or Envoy has no such cluster")
+            }
+            Self::NotEtcd => {
                 out.write_str("the cluster does not answer as etcd's JSON gateway does")
             }
-            Self::Error { message, .. } => write!(out, "etcd says {message:?}"),
+            Self::Refused { message, .. } => write!(out, "etcd says {message:?}"),
             Self::Login(why) => write!(out, "cannot log in: {why}"),
         }
     }

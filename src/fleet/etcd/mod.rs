@@ -1,154 +1,118 @@
-//! One set of switches for many proxies, kept in etcd.
+//! One set of overrides for many proxies, kept in etcd.
 //!
-//! Each proxy's leader polls (`follower`) and any worker takes admin calls (`desk`). Both bring what
-//! they read into the proxy's `replica`, and from there onto its board. No request of a caller ever
-//! waits for etcd.
+//! Each proxy's leader polls (`poller`), and any worker reads or writes on demand (`queue`). Both
+//! bring what they read into the proxy's `replica`, and from there into its switch table. No
+//! request to the service ever waits for etcd.
 
-mod change;
-mod desk;
+mod config;
 mod draft;
-mod errand;
-mod follower;
 mod format;
 mod gateway;
-mod health;
-mod link;
-mod presence;
+mod operation;
+mod poller;
 mod profile;
+mod queue;
+mod registration;
 mod replica;
 mod schedule;
+mod session;
+mod stats;
+mod sync_state;
 #[cfg(test)]
 mod tests;
+mod write;
 
-pub use errand::Errand;
+pub use format::ListedProxy;
+pub use operation::{Listing, Operation, Outcome};
 pub use profile::Profile;
+pub use replica::LocalSwitches;
+pub use write::{Committed, WriteError};
 
-use std::hash::{Hash, Hasher};
+use config::Config;
+use poller::Poller;
+use queue::RequestQueue;
+use replica::Replica;
+use sync_state::SyncState;
 
-use desk::Desk;
-use follower::Follower;
-use format::Keys;
-use gateway::Fault;
-use health::SERVICE;
-
-use crate::degrade::{Board, Stagger};
-use crate::policy::{Etcd, Policy};
-use crate::reply::Reply;
-use crate::store::{Namespace, Secret};
+use crate::degrade::Stagger;
+use crate::policy::Etcd;
+use crate::store::{Namespace, Secret, Store};
 use crate::{CallReply, Context, RequestId};
-
-const CALLS: &str = "spillway_fleet_calls_total";
 
 /// One worker's client.
 pub struct Client {
-    site: Site,
-    follower: Follower,
-    desk: Desk,
-}
-
-/// Where things are, in etcd and in shared data, and who this proxy is.
-struct Site {
-    etcd: Etcd,
-    keys: Keys,
-    profile: Profile,
-    /// The same for all of the proxy's workers, so that a new leader carries on with it.
-    lease: u64,
-    replica_key: String,
-    health_key: String,
-}
-
-impl Site {
-    fn id(&self) -> String {
-        format!("{:016x}", self.lease)
-    }
-}
-
-/// The proxy's own switches, which a reply from etcd may change.
-pub struct Local<'a> {
-    policy: &'a Policy,
-    board: &'a mut Board,
-    /// If so, the caller wakes the other workers.
-    pub has_changed: bool,
-}
-
-impl<'a> Local<'a> {
-    pub fn new(policy: &'a Policy, board: &'a mut Board) -> Self {
-        Self {
-            policy,
-            board,
-            has_changed: false,
-        }
-    }
+    config: Config,
+    poller: Poller,
+    queue: RequestQueue,
 }
 
 impl Client {
-    pub fn new(namespace: &Namespace, secret: Secret, etcd: &Etcd, profile: Profile) -> Self {
-        // Another cluster or prefix is another fleet, which must not be repaired from this one.
-        let fleet = format!("{}:{}{}", etcd.cluster.len(), etcd.cluster, etcd.prefix);
-        let mut hasher = secret.hasher();
-        fleet.hash(&mut hasher);
-        let mut site = Site {
-            keys: Keys::under(&etcd.prefix),
-            etcd: etcd.clone(),
-            profile,
-            // A lease's id is a positive `i64`.
-            lease: (hasher.finish() >> 1).max(1),
-            replica_key: namespace.key("etcd-replica.1", &fleet),
-            health_key: namespace.key("etcd-health.1", &fleet),
-        };
-        if site.profile.name.is_empty() {
-            site.profile.name = site.id();
-        }
+    pub fn new(
+        cx: &mut Context,
+        namespace: &Namespace,
+        secret: Secret,
+        etcd: &Etcd,
+        profile: Profile,
+    ) -> Self {
+        stats::announce(cx);
         Self {
-            site,
-            follower: Follower::new(),
-            desk: Desk::new(),
+            config: Config::new(namespace, secret, etcd, profile),
+            poller: Poller::new(),
+            queue: RequestQueue::new(),
         }
     }
 
-    /// Makes its counters exist, so that the first failure shows in a rate.
-    pub fn announce(cx: &mut Context) {
-        for outcome in ["ok", "failed"] {
-            cx.stats.add(CALLS, &[SERVICE, ("outcome", outcome)], 0);
-        }
+    pub fn prefix(&self) -> &str {
+        &self.config.etcd.prefix
     }
 
-    /// This proxy's turn in the fleet's recovery.
+    /// This proxy's delay in the fleet's recovery.
     pub fn stagger(&self) -> Stagger {
-        Stagger::at(self.site.lease as u16)
+        Stagger::at(self.config.lease as u16)
+    }
+
+    /// This proxy as it is now. Its entry in etcd can be a second old.
+    pub fn this_proxy(&self, store: &dyn Store) -> ListedProxy {
+        ListedProxy {
+            name: self.config.profile.name.clone(),
+            id: self.config.id(),
+            revision: Replica::read(store, &self.config).revision,
+        }
+    }
+
+    /// Why the proxy is not in step with etcd, as of its last poll.
+    pub fn problem(&self, store: &dyn Store) -> Option<String> {
+        let state = SyncState::read(store, &self.config);
+        state.problem().map(str::to_owned)
     }
 
     /// The leader's work, every 100 ms.
     pub fn lead(&mut self, cx: &mut Context) {
-        self.follower.advance(cx, &self.site);
+        self.poller.advance(cx, &self.config);
     }
 
-    /// `None` if the reply will come from [`Self::on_call_reply`].
-    pub fn submit(&mut self, cx: &mut Context, id: RequestId, errand: Errand) -> Option<Reply> {
-        self.desk.submit(cx, &self.site, id, errand)
+    /// `None` if the outcome will come from [`Self::on_call_reply`].
+    pub fn submit(
+        &mut self,
+        cx: &mut Context,
+        id: RequestId,
+        operation: Operation,
+    ) -> Option<Outcome> {
+        self.queue.submit(cx, &self.config, id, operation)
     }
 
-    pub fn is_waiting(&self, id: RequestId) -> bool {
-        self.desk.is_waiting(id)
-    }
-
-    /// Returns the admin calls that can now be answered.
+    /// Returns the operations that have ended.
     pub fn on_call_reply(
         &mut self,
         cx: &mut Context,
-        local: &mut Local,
-        link: u64,
+        switches: &mut LocalSwitches,
+        session: u64,
         reply: CallReply,
-    ) -> Vec<(RequestId, Reply)> {
-        if link == Desk::LINK {
-            return self.desk.on_reply(cx, &self.site, local, reply);
+    ) -> Vec<(RequestId, Outcome)> {
+        if session == RequestQueue::SESSION {
+            return self.queue.on_reply(cx, &self.config, switches, reply);
         }
-        self.follower.on_reply(cx, &self.site, local, reply);
+        self.poller.on_reply(cx, &self.config, switches, reply);
         Vec::new()
     }
-}
-
-fn count_call(cx: &mut Context, fault: Option<&Fault>) {
-    let outcome = fault.map_or("ok", |_| "failed");
-    cx.stats.count(CALLS, &[SERVICE, ("outcome", outcome)]);
 }

@@ -1,6 +1,6 @@
 //! When to call next. Every wait is random, so that a fleet's calls never fall into step.
 
-use super::gateway::Fault;
+use super::gateway::CallError;
 use crate::Context;
 use crate::time::{MILLISECOND, MINUTE, Micros, SECOND};
 
@@ -34,11 +34,11 @@ impl Schedule {
         self.wait(cx, interval / 5 * 4, interval / 5 * 6);
     }
 
-    pub fn fail(&mut self, cx: &mut Context, fault: &Fault) {
+    pub fn fail(&mut self, cx: &mut Context, error: &CallError) {
         let doubled = |first: Micros, times| first.saturating_mul(2_u64.saturating_pow(times));
         let mut pause = doubled(FIRST_PAUSE, self.failures).min(LONGEST_PAUSE);
         self.failures = self.failures.saturating_add(1);
-        if matches!(fault, Fault::Login(_)) {
+        if matches!(error, CallError::Login(_)) {
             pause = doubled(FIRST_LOGIN_PAUSE, self.failed_logins).min(LONGEST_LOGIN_PAUSE);
             self.failed_logins = self.failed_logins.saturating_add(1);
         }

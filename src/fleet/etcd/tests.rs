@@ -1,6 +1,6 @@
 //! What the real etcd of the other tests cannot be made to say.
 
-use super::gateway::{Answer, Fault};
+use super::gateway::{CallError, Response};
 use super::*;
 use crate::testing::World;
 use crate::{Call, Effect};
@@ -10,8 +10,8 @@ fn answer(status: u32, body: &str) -> CallReply {
     CallReply::Answered { status, body }
 }
 
-fn fault(status: u32, body: &str) -> Fault {
-    Answer::of(answer(status, body)).err().unwrap()
+fn error(status: u32, body: &str) -> CallError {
+    Response::of(answer(status, body)).err().unwrap()
 }
 
 #[test]
@@ -22,7 +22,7 @@ fn errors_are_understood_in_the_forms_of_other_etcd_versions() {
         r#"{"error":{"code":3,"message":"etcdserver: user name is empty"}}"#,
         r#"{"error":"x","code":3,"message":"etcdserver: revision of auth store is old"}"#,
     ] {
-        assert!(fault(400, body).asks_for_login(), "{body}");
+        assert!(error(400, body).asks_for_login(), "{body}");
     }
 }
 
@@ -40,16 +40,16 @@ fn a_write_is_in_doubt_unless_etcd_is_sure_to_have_refused_it() {
         (504, "upstream request timeout"),
         (200, "{}"),
     ] {
-        assert!(!fault(status, body).changed_nothing(), "{body}");
+        assert!(!error(status, body).changed_nothing(), "{body}");
     }
-    assert!(fault(400, r#"{"code":3,"message":"request is too large"}"#).changed_nothing());
+    assert!(error(400, r#"{"code":3,"message":"request is too large"}"#).changed_nothing());
 }
 
 #[test]
 fn a_proxy_is_named_by_its_pod_under_istio() {
     let name = |node_id| Profile::new(node_id, |_| None).name;
     assert_eq!(
-        name("sidecar~10.0.0.1~shop-1.web~web.svc.cluster.local"),
+        name("sidecar~10.0.0.1~shop-1.web~web.svc.cluster.switches"),
         "shop-1.web"
     );
     assert_eq!(name("edge-1"), "edge-1");
@@ -63,15 +63,15 @@ fn a_token_is_given_up_only_when_etcd_answers_all_but_calls_with_it() {
         prefix: "/shop".into(),
     };
     let profile = Profile::new("", |_| Some("spillway".into()));
-    let site = Client::new(&World::namespace(), Secret::default(), &etcd, profile).site;
-    let (mut world, mut link) = (World::default(), link::Link::new(0, 1));
+    let config = Config::new(&World::namespace(), Secret::default(), &etcd, profile);
+    let (mut world, mut session) = (World::default(), session::Session::new(0, 1));
     let mut exchange = |reply| {
-        link.send(
+        session.send(
             &mut world.context(),
-            &site,
+            &config,
             &gateway::Request::all(Vec::new()),
         );
-        link.receive(&mut world.context(), &site, reply);
+        session.receive(&mut world.context(), &config, reply);
         let Some(Effect::Call(_, Call::Http { headers, .. })) = world.effects.pop() else {
             panic!("no call");
         };

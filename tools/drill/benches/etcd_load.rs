@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use clap::Parser;
-use serde_json::json;
+use spillway::admin::Operation;
 use spillway::degrade::Position;
-use spillway::fleet::etcd::Errand;
 use spillway::time::{Micros, SECOND, as_seconds};
 use spillway_drill::Seconds;
 use spillway_drill::cost::process::cpu_time;
@@ -94,8 +93,11 @@ impl Bench {
 
     async fn watch_dashboard(&mut self, seconds: u64) {
         for _ in 0..seconds {
-            let errands = [Errand::Status(json!({})), Errand::Audit(Vec::new())];
-            self.fleet.ask_at_once(errands.map(|it| (0, it))).await;
+            let operations = [
+                Operation::Status(Box::default()),
+                Operation::Audit(Vec::new()),
+            ];
+            self.fleet.ask_at_once(operations.map(|it| (0, it))).await;
             self.fleet.run(SECOND).await;
         }
     }

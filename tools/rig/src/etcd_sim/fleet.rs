@@ -5,9 +5,9 @@ use std::time::SystemTime;
 
 use crate::Etcd;
 use serde_json::Value;
+use spillway::admin::Operation;
 use spillway::admission::IDLE_TICK;
 use spillway::degrade::{Position, Write};
-use spillway::fleet::etcd::Errand;
 use spillway::time::{MILLISECOND, MINUTE, Micros};
 use spillway::{CallReply, RequestId};
 
@@ -113,21 +113,21 @@ impl Fleet {
     }
 
     pub async fn write(&mut self, proxy: usize, write: Write) -> (u16, Value) {
-        self.ask(proxy, Errand::write(write)).await
+        self.ask(proxy, Operation::Write(write)).await
     }
 
     /// Makes an admin call, and returns its status and body.
-    pub async fn ask(&mut self, proxy: usize, errand: Errand) -> (u16, Value) {
-        self.ask_at_once([(proxy, errand)]).await.remove(0)
+    pub async fn ask(&mut self, proxy: usize, operation: Operation) -> (u16, Value) {
+        self.ask_at_once([(proxy, operation)]).await.remove(0)
     }
 
     pub async fn ask_at_once(
         &mut self,
-        errands: impl IntoIterator<Item = (usize, Errand)>,
+        operations: impl IntoIterator<Item = (usize, Operation)>,
     ) -> Vec<(u16, Value)> {
         let mut asked = Vec::new();
-        for (id, (proxy, errand)) in (0 as RequestId..).zip(errands) {
-            self.proxies[proxy].submit(self.now, id, errand);
+        for (id, (proxy, operation)) in (0 as RequestId..).zip(operations) {
+            self.proxies[proxy].submit(self.now, id, operation);
             self.send_calls(proxy);
             asked.push((proxy, id));
         }

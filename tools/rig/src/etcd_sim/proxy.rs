@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
-use spillway::degrade::{Board, Position, Target, Write};
-use spillway::fleet::etcd::{Client, Errand, Local, Profile};
+use spillway::admin::{self, Operation};
+use spillway::degrade::{Position, SwitchTable, Target, Write};
+use spillway::fleet::etcd::{Client, LocalSwitches, Profile};
 use spillway::policy::Policy;
 use spillway::reply::Reply;
 use spillway::store::{MemoryStore, Namespace, Secret};
@@ -48,8 +49,8 @@ pub struct Proxy {
     pub log: Vec<String>,
     pub(crate) replies: HashMap<RequestId, Reply>,
     policy: Policy,
-    board: Board,
-    client: Client,
+    table: SwitchTable,
+    fleet: admin::Fleet,
     host: Host,
 }
 
@@ -91,51 +92,57 @@ impl Proxy {
             )
         });
         let etcd = policy.fleet.etcd.as_ref().expect("a policy with etcd");
-        let client = Client::new(&namespace, Secret([rng.u64(..), 1]), etcd, profile);
-        let mut board = Board::new(&namespace, &policy);
-        board.stagger = client.stagger();
+        let secret = Secret([rng.u64(..), 1]);
+        let mut host = Host {
+            epoch: epoch - setup.clock_lag,
+            store: MemoryStore::default(),
+            rng,
+            stats: Stats::default(),
+            effects: Vec::new(),
+        };
+        let client = Client::new(&mut host.context(0), &namespace, secret, etcd, profile);
+        let mut table = SwitchTable::new(&namespace, &policy);
+        table.stagger = client.stagger();
         Self {
             log: Vec::new(),
             replies: HashMap::new(),
-            host: Host {
-                epoch: epoch - setup.clock_lag,
-                store: MemoryStore::default(),
-                rng,
-                stats: Stats::default(),
-                effects: Vec::new(),
-            },
+            host,
             policy,
-            board,
-            client,
+            table,
+            fleet: admin::Fleet::new(client),
         }
     }
 
     pub fn position(&self, feature: usize) -> Position {
-        self.board
-            .orders()
+        self.table
+            .overrides()
             .position(&format!("features/f{feature}"))
     }
 
     pub(crate) fn tick(&mut self, now: Micros) {
         let mut cx = self.host.context(now);
-        self.client.lead(&mut cx);
-        // With no traffic, a step can only end orders, and most of a large fleet's time would go
+        self.fleet.client.lead(&mut cx);
+        // With no traffic, a step can only end overrides, and most of a large fleet's time would go
         // into the others.
-        let mut orders = self.board.orders().0.iter();
-        if orders.any(|order| order.deadline.is_some()) {
-            self.board.step(&mut cx, &self.policy, &[]);
+        let mut overrides = self.table.overrides().0.iter();
+        if overrides.any(|order| order.deadline.is_some()) {
+            self.table.step(&mut cx, &self.policy, &[]);
         }
     }
 
-    pub(crate) fn submit(&mut self, now: Micros, id: RequestId, errand: Errand) {
-        let reply = self.client.submit(&mut self.host.context(now), id, errand);
+    pub(crate) fn submit(&mut self, now: Micros, id: RequestId, operation: Operation) {
+        let reply = self
+            .fleet
+            .submit(&mut self.host.context(now), id, operation);
         self.replies.extend(reply.map(|reply| (id, reply)));
     }
 
-    pub(crate) fn receive(&mut self, now: Micros, link: u64, reply: CallReply) {
-        let mut local = Local::new(&self.policy, &mut self.board);
+    pub(crate) fn receive(&mut self, now: Micros, session: u64, reply: CallReply) {
+        let mut switches = LocalSwitches::new(&self.policy, &mut self.table);
         let mut cx = self.host.context(now);
-        let replies = self.client.on_call_reply(&mut cx, &mut local, link, reply);
+        let replies = self
+            .fleet
+            .on_call_reply(&mut cx, &mut switches, session, reply);
         self.replies.extend(replies);
     }
 
@@ -143,7 +150,7 @@ impl Proxy {
         let mut calls = Vec::new();
         for effect in self.host.effects.drain(..) {
             match effect {
-                Effect::Call(CallId::Etcd(link), call) => calls.push((link, call)),
+                Effect::Call(CallId::Etcd(session), call) => calls.push((session, call)),
                 Effect::Log(_, line) => self.log.push(line),
                 other => panic!("an etcd client asked for {other:?}"),
             }

@@ -7,8 +7,8 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::Value;
 
-use super::Site;
-use super::gateway::{Answer, Fault, Request};
+use super::config::Config;
+use super::gateway::{CallError, Request, Response};
 use super::profile::{PASSWORD_VARIABLE, USER_VARIABLE};
 use crate::time::{Micros, SECOND};
 use crate::{Call, CallId, CallReply, Context, Effect};
@@ -16,16 +16,16 @@ use crate::{Call, CallId, CallReply, Context, Effect};
 /// Long, since etcd finishes the hash even for a caller that has given up.
 const LOGIN_TIMEOUT: Micros = 10 * SECOND;
 /// The most that a request needs: a call without the token, one with it, and a login.
-const MAX_DETOURS: u8 = 3;
+const MAX_EXTRA_CALLS: u8 = 3;
 
-pub struct Link {
+pub struct Session {
     id: u64,
     timeout: Micros,
     token: Option<Token>,
     is_login_wanted: bool,
     sent: Option<Sent>,
     /// Calls since the last result.
-    detours: u8,
+    extra_calls: u8,
 }
 
 struct Token {
@@ -34,15 +34,16 @@ struct Token {
     trust: Trust,
 }
 
-/// An etcd that was wiped or restored never answers a token of its former life. That looks like an
-/// outage, after which a whole fleet must not log in at once, so the two are told apart.
+/// An etcd that was wiped or restored leaves calls with an older token unanswered, as if it were
+/// down. Only the first needs a login, and after an outage a whole fleet must not log in at once.
+/// A call without the token tells the two apart.
 #[derive(Clone, Copy, PartialEq)]
 enum Trust {
     Full,
     /// A call with it went unanswered. The next goes without it.
     Doubted,
-    /// etcd answered without it, so it is to blame for another silence.
-    OnTrial,
+    /// etcd answered without it, so it is dropped if the next call with it goes unanswered.
+    Suspect,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,7 +53,7 @@ enum Sent {
     WithoutToken,
 }
 
-impl Link {
+impl Session {
     pub fn new(id: u64, timeout: Micros) -> Self {
         Self {
             id,
@@ -60,7 +61,7 @@ impl Link {
             token: None,
             is_login_wanted: false,
             sent: None,
-            detours: 0,
+            extra_calls: 0,
         }
     }
 
@@ -77,23 +78,23 @@ impl Link {
     }
 
     /// Sends the request, or the login that has to come before it.
-    pub fn send(&mut self, cx: &mut Context, site: &Site, request: &Request) {
+    pub fn send(&mut self, cx: &mut Context, config: &Config, request: &Request) {
         let token = self.token.as_mut().filter(|it| it.trust != Trust::Doubted);
         match token {
             Some(token) if cx.now < token.renew_at => {
                 let header = ("authorization", token.text.clone());
-                self.call(cx, site, Sent::WithToken, request, Some(header));
+                self.call(cx, config, Sent::WithToken, request, Some(header));
             }
             None if !self.is_login_wanted => {
-                self.call(cx, site, Sent::WithoutToken, request, None);
+                self.call(cx, config, Sent::WithoutToken, request, None);
             }
             aging => {
                 if let Some(token) = aging {
                     token.renew_at = Micros::MAX;
                 }
                 self.is_login_wanted = false;
-                let login = Request::log_in(&site.profile.user, &site.profile.password);
-                self.call(cx, site, Sent::Login, &login, None);
+                let login = Request::log_in(&config.profile.user, &config.profile.password);
+                self.call(cx, config, Sent::Login, &login, None);
             }
         }
     }
@@ -101,7 +102,7 @@ impl Link {
     fn call(
         &mut self,
         cx: &mut Context,
-        site: &Site,
+        config: &Config,
         sent: Sent,
         request: &Request,
         token: Option<(&'static str, String)>,
@@ -109,12 +110,12 @@ impl Link {
         let headers = [
             (":method", "POST"),
             (":path", request.path),
-            (":authority", &site.etcd.authority),
+            (":authority", &config.etcd.authority),
             ("content-type", "application/json"),
         ];
         let headers = headers.map(|(name, value)| (name, value.to_owned()));
         let call = Call::Http {
-            cluster: site.etcd.cluster.clone(),
+            cluster: config.etcd.cluster.clone(),
             headers: headers.into_iter().chain(token).collect(),
             body: serde_json::to_vec(&request.body).unwrap_or_default(),
             timeout: match sent {
@@ -130,27 +131,27 @@ impl Link {
     pub fn receive(
         &mut self,
         cx: &mut Context,
-        site: &Site,
+        config: &Config,
         reply: CallReply,
-    ) -> Option<Result<Answer, Fault>> {
-        let result = match (self.sent.take()?, Answer::of(reply)) {
-            (Sent::Login, answer) => self.finish_login(cx, answer).err().map(Err),
-            (sent, Err(fault)) if fault.asks_for_login() => {
-                self.meet_challenge(site, sent).err().map(Err)
+    ) -> Option<Result<Response, CallError>> {
+        let result = match (self.sent.take()?, Response::of(reply)) {
+            (Sent::Login, response) => self.finish_login(cx, response).err().map(Err),
+            (sent, Err(error)) if error.asks_for_login() => {
+                self.on_login_demand(config, sent).err().map(Err)
             }
-            (Sent::WithToken, answer) => {
-                self.judge_token(answer.as_ref().err());
-                Some(answer)
+            (Sent::WithToken, response) => {
+                self.update_trust(response.as_ref().err());
+                Some(response)
             }
-            (Sent::WithoutToken, answer) => Some(answer),
+            (Sent::WithoutToken, response) => Some(response),
         };
-        self.detours += 1;
+        self.extra_calls += 1;
         let result = result.or_else(|| {
             let why = "etcd does not take the tokens that it gives out";
-            (self.detours > MAX_DETOURS).then(|| Err(Fault::Login(why.to_owned())))
+            (self.extra_calls > MAX_EXTRA_CALLS).then(|| Err(CallError::Login(why.to_owned())))
         });
         if result.is_some() {
-            (self.detours, self.is_login_wanted) = (0, false);
+            (self.extra_calls, self.is_login_wanted) = (0, false);
         }
         result
     }
@@ -158,9 +159,9 @@ impl Link {
     fn finish_login(
         &mut self,
         cx: &mut Context,
-        answer: Result<Answer, Fault>,
-    ) -> Result<(), Fault> {
-        match answer.and_then(|it| it.token().map(str::to_owned).ok_or(Fault::Garbled)) {
+        response: Result<Response, CallError>,
+    ) -> Result<(), CallError> {
+        match response.and_then(|it| it.token().map(str::to_owned).ok_or(CallError::NotEtcd)) {
             Ok(text) => {
                 self.token = Some(Token {
                     renew_at: renewal_time(cx, &text).unwrap_or(Micros::MAX),
@@ -171,15 +172,15 @@ impl Link {
             }
             // An early renewal failed, and the old token has time left.
             Err(_) if self.token.is_some() => Ok(()),
-            Err(fault) => Err(Fault::Login(fault.to_string())),
+            Err(error) => Err(CallError::Login(error.to_string())),
         }
     }
 
-    fn meet_challenge(&mut self, site: &Site, sent: Sent) -> Result<(), Fault> {
+    fn on_login_demand(&mut self, config: &Config, sent: Sent) -> Result<(), CallError> {
         match &mut self.token {
-            Some(token) if sent == Sent::WithoutToken => token.trust = Trust::OnTrial,
-            _ if site.profile.user.is_empty() => {
-                return Err(Fault::Login(format!(
+            Some(token) if sent == Sent::WithoutToken => token.trust = Trust::Suspect,
+            _ if config.profile.user.is_empty() => {
+                return Err(CallError::Login(format!(
                     "etcd wants a user, and the VM's environment lacks {USER_VARIABLE} and \
                      {PASSWORD_VARIABLE}"
                 )));
@@ -189,11 +190,11 @@ impl Link {
         Ok(())
     }
 
-    fn judge_token(&mut self, fault: Option<&Fault>) {
+    fn update_trust(&mut self, error: Option<&CallError>) {
         let Some(token) = &mut self.token else { return };
-        match (fault, token.trust) {
-            (Some(Fault::Silence), Trust::OnTrial) => self.token = None,
-            (Some(Fault::Silence), _) => token.trust = Trust::Doubted,
+        match (error, token.trust) {
+            (Some(CallError::Unreachable), Trust::Suspect) => self.token = None,
+            (Some(CallError::Unreachable), _) => token.trust = Trust::Doubted,
             _ => token.trust = Trust::Full,
         }
     }

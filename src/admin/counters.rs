@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
@@ -68,7 +69,7 @@ impl Ranking {
                 it.last_minute = std::mem::take(&mut it.this_minute);
             }
         }
-        ranking.settle();
+        ranking.trim();
         ranking
     }
 
@@ -80,7 +81,7 @@ impl Ranking {
         }
     }
 
-    fn settle(&mut self) {
+    fn trim(&mut self) {
         self.callers.retain(|it| it.count() > 0);
         self.callers.sort_unstable_by_key(|it| Reverse(it.count()));
         self.callers.truncate(KEPT_CALLERS);
@@ -88,7 +89,7 @@ impl Ranking {
 }
 
 /// One worker's counts that it has not shared yet.
-pub struct Tally {
+pub struct Counters {
     namespace: Namespace,
     secret: Secret,
     /// By the pool's index, which is the same in every worker.
@@ -98,7 +99,7 @@ pub struct Tally {
     shared_at: Option<Micros>,
 }
 
-impl Tally {
+impl Counters {
     pub fn new(namespace: &Namespace, secret: Secret) -> Self {
         Self {
             namespace: namespace.clone(),
@@ -160,7 +161,7 @@ impl Tally {
             let mut ranking = Ranking::decode(bytes, cx.now);
             ranking.since.get_or_insert(cx.wall);
             self.throttled.values().for_each(|new| ranking.add(new));
-            ranking.settle();
+            ranking.trim();
             (serde_json::to_vec(&ranking).ok(), ())
         });
         if shared.is_ok() {
@@ -174,11 +175,12 @@ impl Tally {
     }
 
     /// Each outcome that the pool has had, with its count.
-    pub(super) fn outcomes(&self, store: &dyn Store, pool: u32) -> Vec<(&'static str, u64)> {
+    pub(super) fn outcomes(&self, store: &dyn Store, pool: u32) -> BTreeMap<String, u64> {
         let record = store.read(&outcomes_key(&self.namespace, pool));
         let counts = decode_counts(&record.unwrap_or_default().0);
         let named = OUTCOMES.into_iter().zip(counts);
-        named.filter(|(_, count)| *count > 0).collect()
+        let seen = named.filter(|(_, count)| *count > 0);
+        seen.map(|(name, count)| (name.to_owned(), count)).collect()
     }
 
     fn ranking_key(&self) -> String {

@@ -1,9 +1,8 @@
 //! What the switches do to each request.
 
-use super::board::Board;
+use super::index::SwitchIndex;
 use super::pressure::PoolView;
 use super::switch::Switch;
-use super::verdict::{Block, Marks, Ruling};
 use crate::Context;
 use crate::policy::{Class, Kill, Mode, Policy};
 use crate::request::Request;
@@ -12,40 +11,70 @@ use crate::time::{Micros, SECOND};
 /// For a brownout that an operator forces on a pool whose policy has none.
 const FORCED_RETRY_AFTER: Micros = 5 * SECOND;
 
-impl Board {
-    pub fn rule_on(
+/// Why the switches refuse a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Block {
+    /// The index of a hard feature in the policy.
+    Killed { feature: usize },
+    /// The index of a `shed` rule in the policy, or `None` for an operator's override.
+    Shed { rule: Option<usize> },
+}
+
+/// Decided when a request arrives.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SwitchDecision {
+    pub block: Option<Block>,
+    /// What a rule in `observe` mode would have done.
+    pub observed: Option<Block>,
+    /// The features that match the request, from which its [`Marks`] are drawn later.
+    pub features: Vec<usize>,
+}
+
+/// Decided when a request leaves for the service.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Marks {
+    /// The brownout's `retry_after`, if the request is browned out.
+    pub brownout: Option<Micros>,
+    /// The indexes of the features that the service is to skip.
+    pub disabled: Vec<usize>,
+    pub observed_brownout: bool,
+    pub observed_disabled: Vec<usize>,
+}
+
+impl SwitchIndex {
+    pub fn decide(
         &self,
         cx: &mut Context,
         policy: &Policy,
         request: &Request,
         pool: Option<&PoolView>,
-    ) -> Ruling {
-        let mut ruling = Ruling::default();
+    ) -> SwitchDecision {
+        let mut decision = SwitchDecision::default();
         if !policy.features.is_empty() && !request.is_preflight() {
             for (index, feature) in policy.features.matching(request) {
                 if feature.kill == Kill::Soft || request.class() == Class::Critical {
-                    ruling.features.push(index);
+                    decision.features.push(index);
                 } else if self.kills(cx, policy, index, pool) {
-                    ruling.refuse(feature.mode, Block::Killed { feature: index });
+                    decision.refuse(feature.mode, Block::Killed { feature: index });
                 }
             }
         }
-        if self.snapshot.any_rule_on {
+        if self.any_rule_on {
             for (index, rule) in policy.shed.matching(request) {
                 let switch = Some(Switch::of_rule(rule));
-                let standing = self.snapshot.rules.get(index);
-                if standing.is_some_and(|it| it.share(policy, switch, pool, cx.now) > 0.0) {
-                    ruling.refuse(rule.mode, Block::Shed { rule: Some(index) });
+                let state = self.rules.get(index);
+                if state.is_some_and(|it| it.share(policy, switch, pool, cx.now) > 0.0) {
+                    decision.refuse(rule.mode, Block::Shed { rule: Some(index) });
                 }
             }
         }
-        if (self.snapshot.shed_from).is_some_and(|highest| request.class() >= highest) {
-            ruling.refuse(policy.mode, Block::Shed { rule: None });
+        if (self.shed_from).is_some_and(|highest| request.class() >= highest) {
+            decision.refuse(policy.mode, Block::Shed { rule: None });
         }
-        ruling
+        decision
     }
 
-    /// `features` are those of the request's [`Ruling`].
+    /// `features` are those of the request's [`SwitchDecision`].
     pub fn marks(
         &self,
         cx: &mut Context,
@@ -62,13 +91,13 @@ impl Board {
                 }
             }
         }
-        if self.snapshot.any_brownout_on {
+        if self.any_brownout_on {
             let rules = pool.map_or(&policy.default_pool, |pool| pool.policy);
             let switch = Switch::of_brownout(rules);
             // The default brownout follows the proof, which may not cover this request.
             let is_spared = pool.is_some_and(|pool| pool.is_unaffected);
             let switch = switch.filter(|switch| switch.when.is_some() || !is_spared);
-            let share = self.snapshot.brownout.share(policy, switch, pool, cx.now);
+            let share = self.brownout.share(policy, switch, pool, cx.now);
             let retry_after = rules.brownout.as_ref().map(|it| it.retry_after);
             match (draw(cx, share), rules.mode) {
                 (false, _) => {}
@@ -86,15 +115,15 @@ impl Board {
         index: usize,
         pool: Option<&PoolView>,
     ) -> bool {
-        self.snapshot.any_feature_on
-            && self.snapshot.features.get(index).is_some_and(|standing| {
+        self.any_feature_on
+            && self.features.get(index).is_some_and(|state| {
                 let switch = policy.features.get(index).and_then(Switch::of_feature);
-                draw(cx, standing.share(policy, switch, pool, cx.now))
+                draw(cx, state.share(policy, switch, pool, cx.now))
             })
     }
 }
 
-impl Ruling {
+impl SwitchDecision {
     /// The first refusal stands.
     fn refuse(&mut self, mode: Mode, block: Block) {
         match mode {

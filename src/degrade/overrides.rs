@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::audit::{Entry, timestamp};
+use super::audit::{AuditEntry, timestamp};
 use super::stagger::Stagger;
 use crate::policy::{Class, Policy};
 use crate::time::Micros;
@@ -43,7 +43,7 @@ impl Position {
         matches!(self, Self::Killed | Self::Forced)
     }
 
-    /// Whether it stands for having no order, so that [`Orders`] never holds it.
+    /// Whether it stands for having no override, so that [`Overrides`] never holds it.
     fn clears(self) -> bool {
         matches!(self, Self::Auto | Self::None)
     }
@@ -57,7 +57,7 @@ impl Position {
         }
     }
 
-    /// The position of the switch with this name while there is no order for it.
+    /// The position of the switch with this name while there is no override for it.
     fn at_rest(switch: &str) -> Self {
         if switch == Target::SHED {
             Self::None
@@ -70,7 +70,7 @@ impl Position {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
     Feature(String),
-    /// Each feature of the group gets the order, so the latest write to a feature wins.
+    /// Each feature of the group gets the override, so the latest write to a feature wins.
     Group(String),
     Brownout,
     Shed,
@@ -136,19 +136,40 @@ pub struct Write {
 }
 
 impl Write {
-    pub fn entry(&self, before: &str, wall: Micros) -> Entry {
+    pub fn entry(&self, before: &str, wall: Micros) -> AuditEntry {
         let change = (before, self.position.name());
-        Entry {
+        AuditEntry {
             who: self.who.clone(),
             automatic: false,
             expires: self.ttl.map(|ttl| timestamp(wall.saturating_add(ttl))),
-            ..Entry::automatic(wall, self.target.path(), change, self.reason.clone())
+            ..AuditEntry::automatic(wall, self.target.path(), change, self.reason.clone())
+        }
+    }
+}
+
+/// What a write came to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Applied {
+    /// False for a repeat.
+    pub has_changed: bool,
+    /// On the wall clock. A repeat does not move it.
+    pub expires_at: Option<Micros>,
+}
+
+impl Applied {
+    /// `overrides` are as the write left them.
+    pub fn new(policy: &Policy, write: &Write, overrides: &Overrides, has_changed: bool) -> Self {
+        let switches = write.target.switches(policy);
+        let held = switches.first().and_then(|switch| overrides.get(switch));
+        Self {
+            has_changed,
+            expires_at: held.and_then(Override::expires_at),
         }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Order {
+pub struct Override {
     /// `features/NAME`, `brownout` or `shed`.
     pub switch: String,
     pub state: Position,
@@ -157,12 +178,12 @@ pub struct Order {
     /// On the wall clock.
     pub at: Micros,
     pub ttl: Option<Micros>,
-    /// When it ends on this proxy's monotonic clock, which the board works out from `ttl`.
+    /// When it ends on this proxy's monotonic clock, which the table works out from `ttl`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Micros>,
 }
 
-impl Order {
+impl Override {
     pub fn new(switch: String, write: &Write, wall: Micros) -> Self {
         Self {
             switch,
@@ -179,7 +200,7 @@ impl Order {
         !self.state.clears() && self.expires_at().is_none_or(|end| wall < end)
     }
 
-    /// Whether it is the same order, whichever proxy's deadline it has.
+    /// Whether it is the same override, whichever proxy's deadline it has.
     pub fn is_same_as(&self, other: &Self) -> bool {
         (self.state, self.at, self.ttl) == (other.state, other.at, other.ttl)
     }
@@ -197,16 +218,16 @@ impl Order {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Orders(pub Vec<Order>);
+pub struct Overrides(pub Vec<Override>);
 
-impl Orders {
-    pub fn get(&self, switch: &str) -> Option<&Order> {
-        self.0.iter().find(|order| order.switch == switch)
+impl Overrides {
+    pub fn get(&self, switch: &str) -> Option<&Override> {
+        self.0.iter().find(|it| it.switch == switch)
     }
 
     pub fn position(&self, switch: &str) -> Position {
-        let order = self.get(switch);
-        order.map_or(Position::at_rest(switch), |order| order.state)
+        let held = self.get(switch);
+        held.map_or(Position::at_rest(switch), |it| it.state)
     }
 
     /// The position that all of `switches` share, or `mixed`.
@@ -217,7 +238,7 @@ impl Orders {
     }
 
     /// Returns the write's audit entry, or `None` if it changes nothing, as a repeat does.
-    pub fn apply(&mut self, policy: &Policy, write: &Write, wall: Micros) -> Option<Entry> {
+    pub fn apply(&mut self, policy: &Policy, write: &Write, wall: Micros) -> Option<AuditEntry> {
         let switches = write.target.switches(policy);
         let clears = write.position.clears();
         let holds = |switch: &String| self.get(switch).map_or(clears, |it| it.repeats(write));
@@ -225,29 +246,29 @@ impl Orders {
             return None;
         }
         let before = self.common_position(&switches);
-        self.0.retain(|order| !switches.contains(&order.switch));
+        self.0.retain(|it| !switches.contains(&it.switch));
         if !clears {
-            let order = |switch| Order::new(switch, write, wall);
-            self.0.extend(switches.into_iter().map(order));
+            let new = |switch| Override::new(switch, write, wall);
+            self.0.extend(switches.into_iter().map(new));
         }
         Some(write.entry(before, wall))
     }
 
     /// Ties each TTL to the monotonic clock, so that a step of the wall clock does not move it.
     pub(super) fn set_deadlines(&mut self, now: Micros, wall: Micros, stagger: Stagger) {
-        for order in self.0.iter_mut().filter(|order| order.deadline.is_none()) {
-            let left = order.expires_at().map(|end| end.saturating_sub(wall));
-            let delay = stagger.delay(order.ttl.unwrap_or_default());
-            order.deadline = left.map(|left| now.saturating_add(left).saturating_add(delay));
+        for it in self.0.iter_mut().filter(|it| it.deadline.is_none()) {
+            let left = it.expires_at().map(|end| end.saturating_sub(wall));
+            let delay = stagger.delay(it.ttl.unwrap_or_default());
+            it.deadline = left.map(|left| now.saturating_add(left).saturating_add(delay));
         }
     }
 
-    pub(super) fn expire(&mut self, now: Micros, wall: Micros) -> Vec<Entry> {
-        let due = |order: &mut Order| order.deadline.is_some_and(|deadline| deadline <= now);
-        let entries = self.0.extract_if(.., due).map(|order| {
-            let change = (order.state.name(), Position::at_rest(&order.switch).name());
-            let reason = format!("the ttl that {} set ran out", order.who);
-            Entry::automatic(wall, order.switch, change, reason)
+    pub(super) fn expire(&mut self, now: Micros, wall: Micros) -> Vec<AuditEntry> {
+        let due = |it: &mut Override| it.deadline.is_some_and(|deadline| deadline <= now);
+        let entries = self.0.extract_if(.., due).map(|it| {
+            let change = (it.state.name(), Position::at_rest(&it.switch).name());
+            let reason = format!("the ttl that {} set ran out", it.who);
+            AuditEntry::automatic(wall, it.switch, change, reason)
         });
         entries.collect()
     }

@@ -1,15 +1,14 @@
 //! The shared record laid out by the policy's indexes, so that a request looks nothing up by name.
 
-use super::board::Board;
 use super::latch::{Latch, Phase};
-use super::orders::Target;
+use super::overrides::Target;
 use super::pressure::PoolView;
-use super::state::State;
+use super::record::SwitchRecord;
 use super::switch::{Kind, Source, Switch};
 use crate::policy::{Class, Feature, Policy, ShedRule};
 use crate::time::Micros;
 
-/// Who has the say over a switch at present.
+/// What decides a switch at present.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     Operator,
@@ -36,14 +35,15 @@ impl Condition<'_> {
     }
 }
 
+/// What decides one switch.
 #[derive(Clone, Default)]
-pub(super) struct Standing {
+pub(super) struct SwitchState {
     /// On or off whatever the trigger says.
     fixed: Option<(bool, Cause)>,
     latches: Vec<Latch>,
 }
 
-impl Standing {
+impl SwitchState {
     pub fn latch(&self, switch: &Switch, source: Source) -> Option<&Latch> {
         let mut latches = self.latches.iter();
         latches.find(|latch| latch.source() == source && latch.name == switch.name)
@@ -71,7 +71,7 @@ impl Standing {
         fixed.or_else(latched).unwrap_or_default()
     }
 
-    fn condition(
+    pub fn condition(
         &self,
         ramp: Micros,
         now: Micros,
@@ -95,48 +95,48 @@ impl Standing {
 }
 
 #[derive(Default)]
-pub(super) struct Overview {
-    pub features: Vec<Standing>,
-    pub rules: Vec<Standing>,
+pub struct SwitchIndex {
+    pub(super) features: Vec<SwitchState>,
+    pub(super) rules: Vec<SwitchState>,
     /// For all pools together.
-    pub brownout: Standing,
-    /// The highest class that an operator has ordered shed.
-    pub shed_from: Option<Class>,
-    pub any_feature_on: bool,
-    pub any_rule_on: bool,
-    pub any_brownout_on: bool,
+    pub(super) brownout: SwitchState,
+    /// The highest class that an operator sheds.
+    pub(super) shed_from: Option<Class>,
+    pub(super) any_feature_on: bool,
+    pub(super) any_rule_on: bool,
+    pub(super) any_brownout_on: bool,
 }
 
-impl Overview {
-    pub fn new(state: &State, policy: &Policy) -> Self {
-        let ordered = |path: &str| {
-            let order = state.orders.get(path)?;
-            Some((order.state.is_on(), Cause::Operator))
+impl SwitchIndex {
+    pub(super) fn new(record: &SwitchRecord, policy: &Policy) -> Self {
+        let overridden = |path: &str| {
+            let position = record.overrides.get(path)?.state;
+            Some((position.is_on(), Cause::Operator))
         };
         let latches = |kind: Kind, name: Option<&str>| {
-            let of_kind = state.latches.iter().filter(|latch| latch.kind == kind);
+            let of_kind = record.latches.iter().filter(|latch| latch.kind == kind);
             let named = of_kind.filter(|latch| name.is_none_or(|name| latch.name == name));
             named.cloned().collect()
         };
-        let of_feature = |feature: &Feature| Standing {
-            fixed: ordered(&Target::feature_path(&feature.name))
+        let of_feature = |feature: &Feature| SwitchState {
+            fixed: overridden(&Target::feature_path(&feature.name))
                 .or(feature.disabled.then_some((true, Cause::Policy))),
             latches: latches(Kind::Feature, Some(&feature.name)),
         };
-        let of_rule = |rule: &ShedRule| Standing {
+        let of_rule = |rule: &ShedRule| SwitchState {
             fixed: None,
             latches: latches(Kind::Rule, Some(&rule.name)),
         };
         let features: Vec<_> = policy.features.iter().map(of_feature).collect();
         let rules: Vec<_> = policy.shed.iter().map(of_rule).collect();
-        let brownout = Standing {
-            fixed: ordered(Target::BROWNOUT),
+        let brownout = SwitchState {
+            fixed: overridden(Target::BROWNOUT),
             latches: latches(Kind::Brownout, None),
         };
         Self {
-            shed_from: state.orders.position(Target::SHED).shed_from(),
-            any_feature_on: features.iter().any(Standing::can_apply),
-            any_rule_on: rules.iter().any(Standing::can_apply),
+            shed_from: record.overrides.position(Target::SHED).shed_from(),
+            any_feature_on: features.iter().any(SwitchState::can_apply),
+            any_rule_on: rules.iter().any(SwitchState::can_apply),
             any_brownout_on: brownout.can_apply(),
             features,
             rules,
@@ -145,27 +145,25 @@ impl Overview {
     }
 
     /// Each switch that has a trigger, with its latches.
-    pub fn switches<'a>(
+    pub(super) fn switches<'a>(
         &'a self,
         policy: &'a Policy,
-    ) -> impl Iterator<Item = (Switch<'a>, &'a Standing)> {
+    ) -> impl Iterator<Item = (Switch<'a>, &'a SwitchState)> {
         let features = policy.features.iter().zip(&self.features);
         let rules = policy.shed.iter().map(Switch::of_rule).zip(&self.rules);
         let pools = policy.pools.iter().chain([&policy.default_pool]);
         features
-            .filter_map(|(feature, standing)| Some((Switch::of_feature(feature)?, standing)))
+            .filter_map(|(feature, state)| Some((Switch::of_feature(feature)?, state)))
             .chain(rules)
             .chain(pools.filter_map(|pool| Some((Switch::of_brownout(pool)?, &self.brownout))))
     }
-}
 
-impl Board {
     pub fn features<'a>(
         &'a self,
         policy: &'a Policy,
         now: Micros,
     ) -> impl Iterator<Item = (&'a Feature, Condition<'a>)> {
-        let features = policy.features.iter().zip(&self.snapshot.features);
+        let features = policy.features.iter().zip(&self.features);
         features.map(move |(feature, it)| (feature, it.condition(feature.ramp, now, |_| true)))
     }
 
@@ -174,7 +172,7 @@ impl Board {
         policy: &'a Policy,
         now: Micros,
     ) -> impl Iterator<Item = (&'a ShedRule, Condition<'a>)> {
-        let rules = policy.shed.iter().zip(&self.snapshot.rules);
+        let rules = policy.shed.iter().zip(&self.rules);
         rules.map(move |(rule, it)| (rule, it.condition(0, now, |_| true)))
     }
 
@@ -186,6 +184,6 @@ impl Board {
             })
         };
         let ramp = switch.map_or(0, |switch| switch.ramp);
-        self.snapshot.brownout.condition(ramp, now, decides)
+        self.brownout.condition(ramp, now, decides)
     }
 }

@@ -1,11 +1,12 @@
 //! A proxy's entry in the list of proxies.
 //!
-//! It hangs on a lease, so it goes when the proxy does. Renewing a lease writes nothing, so a fleet
+//! It is attached to a lease, so it goes when the proxy does. Renewing a lease writes nothing, so a fleet
 //! at rest adds nothing to etcd's history.
 
-use super::gateway::{self, Answer, Fault, Request};
+use super::config::Config;
+use super::format::{self, ListedProxy};
+use super::gateway::{self, CallError, Request, Response};
 use super::schedule::Schedule;
-use super::{Site, format};
 use crate::Context;
 use crate::time::{Micros, SECOND};
 
@@ -20,28 +21,32 @@ pub enum Step {
 }
 
 impl Step {
-    pub fn request(self, site: &Site) -> Request {
+    pub fn request(self, config: &Config) -> Request {
         match self {
-            Self::Grant => Request::grant_lease(site.lease, LEASE_SECONDS),
-            Self::Renew => Request::renew_lease(site.lease),
+            Self::Grant => Request::grant_lease(config.lease, LEASE_SECONDS),
+            Self::Renew => Request::renew_lease(config.lease),
             Self::List { revision } => {
-                let key = format!("{}/{}", site.keys.proxies, site.id());
-                let entry = format::encode_proxy(&site.profile.name, &site.id(), revision);
-                Request::all(vec![gateway::put(&key, &entry, site.lease)])
+                let key = format!("{}/{}", config.keys.proxies, config.id());
+                let entry = format::with_format(ListedProxy {
+                    name: config.profile.name.clone(),
+                    id: config.id(),
+                    revision,
+                });
+                Request::all(vec![gateway::put(&key, &entry, config.lease)])
             }
         }
     }
 }
 
 #[derive(Default)]
-pub struct Presence {
+pub struct Registration {
     has_lease: bool,
     /// The revision that the entry shows.
     listed: Option<u64>,
     renewal: Schedule,
 }
 
-impl Presence {
+impl Registration {
     pub fn next_step(&self, now: Micros, revision: u64) -> Option<Step> {
         if !self.has_lease {
             Some(Step::Grant)
@@ -56,19 +61,19 @@ impl Presence {
         &mut self,
         cx: &mut Context,
         step: Step,
-        answer: Result<Answer, Fault>,
-    ) -> Result<(), Fault> {
-        match (step, answer) {
+        response: Result<Response, CallError>,
+    ) -> Result<(), CallError> {
+        match (step, response) {
             (Step::List { revision }, Ok(_)) => self.listed = Some(revision),
-            (Step::Renew, Ok(answer)) if !answer.has_lease() => *self = Self::default(),
+            (Step::Renew, Ok(response)) if !response.has_lease() => *self = Self::default(),
             (_, Ok(_)) => {
                 self.has_lease = true;
                 self.renewal.succeed(cx, RENEWAL_INTERVAL);
             }
             // The proxy's last leader took it, and its renewal is due.
-            (Step::Grant, Err(fault)) if fault.is_lease_taken() => self.has_lease = true,
-            (_, Err(fault)) if fault.is_lease_missing() => *self = Self::default(),
-            (_, Err(fault)) => return Err(fault),
+            (Step::Grant, Err(error)) if error.is_lease_taken() => self.has_lease = true,
+            (_, Err(error)) if error.is_lease_missing() => *self = Self::default(),
+            (_, Err(error)) => return Err(error),
         }
         Ok(())
     }

@@ -1,47 +1,49 @@
 //! A worker's copy of the switches, and its way to change them.
 
-use super::audit::{Entry, Trail};
+use super::audit::{AuditEntry, AuditTrail};
+use super::index::SwitchIndex;
 use super::latch::Latch;
-use super::orders::Orders;
-use super::pressure::{PoolView, Pressure, Tripwires};
-use super::snapshot::Overview;
+use super::overrides::Overrides;
+use super::pressure::{PoolView, Pressure, Thresholds};
+use super::record::{Inputs, SwitchRecord};
 use super::stagger::Stagger;
-use super::state::{Scene, State};
 use super::switch::{Source, Switch};
 use crate::Context;
 use crate::policy::Policy;
 use crate::signals::Values;
 use crate::store::{self, Contended, Namespace, Version};
-use crate::time::Micros;
+use crate::time::{Micros, SECOND};
 
-pub struct Board {
+const GAUGE_INTERVAL: Micros = SECOND / 2;
+
+pub struct SwitchTable {
     key: String,
-    /// Of the record that `state` was read from.
+    /// The version at which `record` was read.
     version: Option<Version>,
-    pub(super) state: State,
-    pub(super) snapshot: Overview,
-    tripwires: Tripwires,
+    record: SwitchRecord,
+    index: SwitchIndex,
+    thresholds: Thresholds,
     outside: Values,
-    trail: Trail,
+    trail: AuditTrail,
     /// When the gauges are set again even if no switch has changed.
-    pub(super) gauges_due: Micros,
+    gauges_due: Micros,
     pub stagger: Stagger,
 }
 
-impl Board {
+impl SwitchTable {
     pub fn new(namespace: &Namespace, policy: &Policy) -> Self {
-        let mut tripwires = Tripwires::default();
+        let mut thresholds = Thresholds::default();
         for trigger in Switch::all(policy).filter_map(|switch| switch.when) {
-            tripwires.add(trigger);
+            thresholds.add(trigger);
         }
         Self {
             key: namespace.key("switches.1", ""),
             version: None,
-            state: State::default(),
-            snapshot: Overview::new(&State::default(), policy),
-            tripwires,
+            record: SwitchRecord::default(),
+            index: SwitchIndex::new(&SwitchRecord::default(), policy),
+            thresholds,
             outside: Values::new(namespace, policy),
-            trail: Trail::new(namespace),
+            trail: AuditTrail::new(namespace),
             gauges_due: 0,
             stagger: Stagger::default(),
         }
@@ -53,17 +55,17 @@ impl Board {
             return;
         };
         if self.version.replace(version) != Some(version) {
-            self.state = State::decode(&bytes);
-            self.snapshot = Overview::new(&self.state, policy);
+            self.record = SwitchRecord::decode(&bytes);
+            self.index = SwitchIndex::new(&self.record, policy);
         }
     }
 
     /// Turns on whatever the pool's readings call for. Returns whether a switch changed.
     pub fn notice(&mut self, cx: &mut Context, policy: &Policy, pool: &PoolView) -> bool {
-        if self.is_calm(pool) || !self.has_news(policy, pool) {
+        if self.is_calm(pool) || !self.would_change(policy, pool) {
             return false;
         }
-        let scene = Scene {
+        let inputs = Inputs {
             policy,
             now: cx.now,
             wall: cx.wall,
@@ -71,21 +73,21 @@ impl Board {
             outside: &[],
             stagger: self.stagger,
         };
-        // After a lost race, the next arrival or tick brings the same news.
-        let entries = self.change(cx, policy, |state| state.notice(&scene));
+        // After a lost race, the next arrival or tick tries again.
+        let entries = self.change(cx, policy, |record| record.notice(&inputs));
         entries.is_ok_and(|entries| !entries.is_empty())
     }
 
     fn is_calm(&self, pool: &PoolView) -> bool {
-        self.state.latches.is_empty()
-            && !self.tripwires.tripped_by(&pool.readings)
+        self.record.latches.is_empty()
+            && !self.thresholds.reached_by(&pool.readings)
             && !(pool.readings.overloaded && Pressure::relative_to_limit(pool) == Pressure::High)
     }
 
-    fn has_news(&self, policy: &Policy, pool: &PoolView) -> bool {
-        self.snapshot.switches(policy).any(|(switch, standing)| {
+    fn would_change(&self, policy: &Policy, pool: &PoolView) -> bool {
+        self.index.switches(policy).any(|(switch, state)| {
             switch.watches(policy, pool) && {
-                let latch = standing.latch(&switch, Source::Pool(pool.name));
+                let latch = state.latch(&switch, Source::Pool(pool.name));
                 Latch::would_notice(latch, &switch.read_pool(pool))
             }
         })
@@ -93,7 +95,7 @@ impl Board {
 
     /// The pools whose readings [`Self::step`] needs.
     pub fn watched_pools(&self, policy: &Policy) -> Vec<String> {
-        let latched = self.state.latches.iter().filter_map(Latch::pool);
+        let latched = self.record.latches.iter().filter_map(Latch::pool);
         let named = Switch::all(policy).filter_map(|switch| switch.when?.pool.as_deref());
         let mut names = Vec::new();
         for name in latched.chain(named) {
@@ -109,7 +111,7 @@ impl Board {
     /// A watched pool that is missing from `pools` counts as calm.
     pub fn step(&mut self, cx: &mut Context, policy: &Policy, pools: &[PoolView]) -> bool {
         let outside = self.outside.current(cx.store, policy, cx.now);
-        let scene = Scene {
+        let inputs = Inputs {
             policy,
             now: cx.now,
             wall: cx.wall,
@@ -120,31 +122,34 @@ impl Board {
         // Another worker may just have latched on a pool that the caller was not asked to read.
         let asked = self.watched_pools(policy);
         let was_asked = |pool: &str| asked.iter().any(|name| name == pool);
-        let entries = self.change(cx, policy, |state| {
-            let informed = state.latches.iter().filter_map(Latch::pool).all(was_asked);
-            if informed {
-                state.step(&scene)
+        let entries = self.change(cx, policy, |record| {
+            let is_informed = record.latches.iter().filter_map(Latch::pool).all(was_asked);
+            if is_informed {
+                record.step(&inputs)
             } else {
                 Vec::new()
             }
         });
         let entries = entries.unwrap_or_default();
-        self.set_gauges(cx, policy, pools, &entries);
+        if !entries.is_empty() || cx.now >= self.gauges_due {
+            self.gauges_due = cx.now.saturating_add(GAUGE_INTERVAL);
+            self.index.set_gauges(cx, policy, pools, &entries);
+        }
         !entries.is_empty()
     }
 
-    /// Changes the operators' orders, and records the entries that `edit` returns. It may run many
+    /// Changes the operators' overrides, and records the entries that `edit` returns. It may run many
     /// times. The caller wakes the other workers.
-    pub fn edit_orders(
+    pub fn edit_overrides(
         &mut self,
         cx: &mut Context,
         policy: &Policy,
-        edit: impl Fn(&mut Orders) -> Vec<Entry>,
-    ) -> Result<Vec<Entry>, Contended> {
+        edit: impl Fn(&mut Overrides) -> Vec<AuditEntry>,
+    ) -> Result<Vec<AuditEntry>, Contended> {
         let (now, wall, stagger) = (cx.now, cx.wall, self.stagger);
-        self.change(cx, policy, |state| {
-            let entries = edit(&mut state.orders);
-            state.orders.set_deadlines(now, wall, stagger);
+        self.change(cx, policy, |record| {
+            let entries = edit(&mut record.overrides);
+            record.overrides.set_deadlines(now, wall, stagger);
             entries
         })
     }
@@ -153,10 +158,10 @@ impl Board {
         &mut self,
         cx: &mut Context,
         policy: &Policy,
-        edit: impl Fn(&mut State) -> Vec<Entry>,
-    ) -> Result<Vec<Entry>, Contended> {
+        edit: impl Fn(&mut SwitchRecord) -> Vec<AuditEntry>,
+    ) -> Result<Vec<AuditEntry>, Contended> {
         let entries = store::update(cx.store, &self.key, |bytes| {
-            let old = State::decode(bytes);
+            let old = SwitchRecord::decode(bytes);
             let mut new = old.clone();
             let entries = edit(&mut new);
             ((new != old).then(|| new.encode()), entries)
@@ -166,11 +171,16 @@ impl Board {
         Ok(entries)
     }
 
-    pub fn orders(&self) -> &Orders {
-        &self.state.orders
+    /// The switches as of the last refresh or change.
+    pub fn current(&self) -> &SwitchIndex {
+        &self.index
     }
 
-    pub fn trail(&self) -> &Trail {
+    pub fn overrides(&self) -> &Overrides {
+        &self.record.overrides
+    }
+
+    pub fn audit_trail(&self) -> &AuditTrail {
         &self.trail
     }
 }

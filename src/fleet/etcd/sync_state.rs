@@ -1,13 +1,12 @@
-//! Whether a proxy is in step with etcd, and who is told.
+//! Whether a proxy is in step with etcd.
 
-use super::Site;
+use super::config::Config;
+use super::stats::SERVICE;
 use crate::Context;
 use crate::store::{self, Store};
 
-pub const SERVICE: (&str, &str) = ("service", "etcd");
-
 #[derive(Clone, Debug, PartialEq)]
-pub enum Health {
+pub enum SyncState {
     /// The first poll has not ended.
     Starting,
     Good,
@@ -16,9 +15,9 @@ pub enum Health {
     Down(String),
 }
 
-impl Health {
-    pub fn read(store: &dyn Store, site: &Site) -> Self {
-        let (record, _) = store.read(&site.health_key).unwrap_or_default();
+impl SyncState {
+    pub fn read(store: &dyn Store, config: &Config) -> Self {
+        let (record, _) = store.read(&config.sync_key).unwrap_or_default();
         Self::decode(&record)
     }
 
@@ -31,11 +30,11 @@ impl Health {
     }
 
     /// Sets the gauge, and logs once for the whole proxy if this is a change.
-    pub fn publish(&self, cx: &mut Context, site: &Site) {
+    pub fn publish(&self, cx: &mut Context, config: &Config) {
         let is_good = *self == Self::Good;
         cx.stats
             .gauge("spillway_fleet_up", &[SERVICE], is_good.into());
-        let before = store::update(cx.store, &site.health_key, |old| {
+        let before = store::update(cx.store, &config.sync_key, |old| {
             let before = Self::decode(old);
             ((before != *self).then(|| self.encode()), before)
         });
@@ -48,7 +47,7 @@ impl Health {
         let line = match self {
             Self::Down(problem) => format!("fleet switches stay as they are: {problem}"),
             Self::Impaired(problem) => format!("fleet switches are impaired: {problem}"),
-            _ => format!("fleet switches follow {} in etcd", site.etcd.prefix),
+            _ => format!("fleet switches follow {} in etcd", config.etcd.prefix),
         };
         cx.log(level, line);
     }

@@ -1,8 +1,8 @@
 //! The form of the admin API's replies.
 
-use serde_json::Value;
+use serde::Serialize;
 
-use crate::json::{joined, object};
+use super::api;
 use crate::reply::Reply;
 
 /// Why a call is refused.
@@ -12,6 +12,7 @@ pub struct Problem {
     pub detail: String,
     /// The header that HTTP asks for with this status.
     header: Option<(&'static str, &'static str)>,
+    changed: Option<Option<bool>>,
 }
 
 impl Problem {
@@ -20,6 +21,15 @@ impl Problem {
             status,
             detail: detail.into(),
             header: None,
+            changed: None,
+        }
+    }
+
+    /// For a write that was not stored or, if `changed` is `None`, may not have been.
+    pub(super) fn unconfirmed(changed: Option<bool>, detail: String) -> Self {
+        Self {
+            changed: Some(changed),
+            ..Self::new(503, detail)
         }
     }
 
@@ -38,15 +48,11 @@ impl Problem {
     }
 
     pub fn reply(&self) -> Reply {
-        self.reply_with(Value::Null)
-    }
-
-    /// With more fields in the body.
-    pub fn reply_with(&self, more: Value) -> Reply {
-        let body = joined(
-            object!({"status": self.status, "detail": self.detail}),
-            more,
-        );
+        let body = api::Error {
+            status: self.status,
+            detail: self.detail.clone(),
+            changed: self.changed,
+        };
         let mut reply = reply(self.status, "application/problem+json", line(&body));
         let header = self.header.map(|(name, value)| (name, value.to_owned()));
         reply.headers.extend(header);
@@ -54,7 +60,7 @@ impl Problem {
     }
 }
 
-pub fn json_reply(document: &Value) -> Reply {
+pub(super) fn json_reply(document: &impl Serialize) -> Reply {
     reply(200, "application/json", line(document))
 }
 
@@ -72,7 +78,7 @@ pub(super) fn reply(status: u16, content_type: &str, body: Vec<u8>) -> Reply {
     }
 }
 
-fn line(document: &Value) -> Vec<u8> {
+fn line(document: &impl Serialize) -> Vec<u8> {
     let mut body = serde_json::to_vec(document).unwrap_or_default();
     body.push(b'\n');
     body

@@ -4,26 +4,27 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::audit::Entry;
+use super::audit::AuditEntry;
 use super::latch::{Latch, Phase};
-use super::orders::{Orders, Target};
+use super::overrides::{Overrides, Target};
 use super::pressure::PoolView;
 use super::recovery::{Tracked, next_to_end};
 use super::stagger::Stagger;
-use super::switch::{Kind, Sample, Source, Switch};
+use super::switch::{Kind, Observation, Source, Switch};
 use crate::policy::{Mode, Policy, Signal};
 use crate::time::{MILLISECOND, Micros};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct State {
+pub(super) struct SwitchRecord {
     pub latches: Vec<Latch>,
-    pub orders: Orders,
+    #[serde(rename = "orders")]
+    pub overrides: Overrides,
     /// The features that the policy in charge disables, kept to tell when that changes.
     pub disabled: Vec<String>,
 }
 
-/// What a change of state may look at.
-pub(super) struct Scene<'a> {
+/// What a change to the record depends on.
+pub(super) struct Inputs<'a> {
     pub policy: &'a Policy,
     pub now: Micros,
     pub wall: Micros,
@@ -33,15 +34,15 @@ pub(super) struct Scene<'a> {
     pub stagger: Stagger,
 }
 
-impl<'a> Scene<'a> {
-    /// Each source that the switch watches and the scene shows.
-    fn samples(&self, switch: Switch<'a>) -> impl Iterator<Item = (Source<'a>, Sample)> {
+impl<'a> Inputs<'a> {
+    /// Each source that the switch watches and the inputs cover.
+    fn observations(&self, switch: Switch<'a>) -> impl Iterator<Item = (Source<'a>, Observation)> {
         let outside = switch.when.and_then(|trigger| {
             let Signal::Outside(index) = trigger.signal else {
                 return None;
             };
-            let sample = Sample::of(trigger, *self.outside.get(index)?);
-            Some((switch.fixed_source(self.policy)?, sample))
+            let observation = Observation::of(trigger, *self.outside.get(index)?);
+            Some((switch.fixed_source(self.policy)?, observation))
         });
         let pools = self.pools.iter();
         pools
@@ -61,16 +62,16 @@ impl<'a> Scene<'a> {
         kept.then_some(switch)
     }
 
-    fn entry(&self, latch: &Latch, before: &str, reason: String) -> Entry {
+    fn entry(&self, latch: &Latch, before: &str, reason: String) -> AuditEntry {
         let change = (before, latch.word());
-        Entry {
+        AuditEntry {
             pool: latch.pool().map(str::to_owned),
-            ..Entry::automatic(self.wall, path_of(latch), change, reason)
+            ..AuditEntry::automatic(self.wall, path_of(latch), change, reason)
         }
     }
 }
 
-impl State {
+impl SwitchRecord {
     /// A record that cannot be read counts as empty: nothing is on.
     pub fn decode(bytes: &[u8]) -> Self {
         serde_json::from_slice(bytes).unwrap_or_default()
@@ -80,14 +81,14 @@ impl State {
         serde_json::to_vec(self).unwrap_or_default()
     }
 
-    /// Turns on what the scene calls for.
-    pub fn notice(&mut self, scene: &Scene) -> Vec<Entry> {
+    /// Turns on what the inputs call for.
+    pub fn notice(&mut self, inputs: &Inputs) -> Vec<AuditEntry> {
         let mut entries = Vec::new();
-        for switch in Switch::all(scene.policy) {
-            for (source, sample) in scene.samples(switch) {
+        for switch in Switch::all(inputs.policy) {
+            for (source, observation) in inputs.observations(switch) {
                 let is_it =
                     |latch: &&mut Latch| latch.belongs_to(&switch) && latch.source() == source;
-                if Latch::would_notice(None, &sample)
+                if Latch::would_notice(None, &observation)
                     && self.latches.iter_mut().find(is_it).is_none()
                 {
                     self.latches.push(Latch::new(&switch, source));
@@ -96,9 +97,9 @@ impl State {
                     continue;
                 };
                 let before = latch.word();
-                latch.notice(&switch, &sample, scene.now);
+                latch.notice(&switch, &observation, inputs.now);
                 if latch.word() != before {
-                    let entry = scene.entry(latch, before, sample.describe(scene.policy));
+                    let entry = inputs.entry(latch, before, observation.describe(inputs.policy));
                     entries.push(self.qualified(entry, &switch));
                 }
             }
@@ -107,83 +108,90 @@ impl State {
     }
 
     /// The leader's step.
-    pub fn step(&mut self, scene: &Scene) -> Vec<Entry> {
-        let mut entries = self.orders.expire(scene.now, scene.wall);
-        entries.extend(self.follow_disabled(scene));
-        entries.extend(self.notice(scene));
-        let mut all = self.track(scene, &mut entries);
+    pub fn step(&mut self, inputs: &Inputs) -> Vec<AuditEntry> {
+        let mut entries = self.overrides.expire(inputs.now, inputs.wall);
+        entries.extend(self.follow_disabled(inputs));
+        entries.extend(self.notice(inputs));
+        let mut all = self.track(inputs, &mut entries);
         for it in &mut all {
-            entries.extend(self.advance(it, scene));
+            entries.extend(self.advance(it, inputs));
         }
-        if let Some(it) = next_to_end(&all, scene.now).and_then(|index| all.get_mut(index)) {
-            entries.push(self.begin_to_end(it, scene));
+        if let Some(it) = next_to_end(&all, inputs.now).and_then(|index| all.get_mut(index)) {
+            entries.push(self.begin_to_end(it, inputs));
         }
-        all.retain(|it| !it.latch.is_spent(&it.sample, scene.now));
+        all.retain(|it| !it.latch.can_be_dropped(&it.observation, inputs.now));
         self.latches = all.into_iter().map(|it| it.latch).collect();
         entries
     }
 
     /// Takes the latches out and pairs each with its switch. Those that have none left end here.
-    fn track<'a>(&mut self, scene: &Scene<'a>, entries: &mut Vec<Entry>) -> Vec<Tracked<'a>> {
+    fn track<'a>(
+        &mut self,
+        inputs: &Inputs<'a>,
+        entries: &mut Vec<AuditEntry>,
+    ) -> Vec<Tracked<'a>> {
         let mut all = Vec::new();
         for mut latch in std::mem::take(&mut self.latches) {
-            if let Some(switch) = scene.owner(&latch) {
-                let mut samples = scene.samples(switch);
-                let seen = samples.find(|(source, _)| *source == latch.source());
-                let mut sample = seen.map_or_else(|| switch.read_nothing(), |(_, sample)| sample);
-                sample.hold = sample.hold.saturating_add(scene.stagger.delay(sample.hold));
+            if let Some(switch) = inputs.owner(&latch) {
+                let mut observations = inputs.observations(switch);
+                let seen = observations.find(|(source, _)| *source == latch.source());
+                let mut observation =
+                    seen.map_or_else(|| switch.read_nothing(), |(_, observation)| observation);
+                observation.hold = observation
+                    .hold
+                    .saturating_add(inputs.stagger.delay(observation.hold));
                 all.push(Tracked {
-                    sample,
+                    observation,
                     in_effect: self.why_no_effect(&switch).is_none(),
                     latch,
                     switch,
                 });
             } else if latch.is_active() {
                 let before = latch.word();
-                latch.enter(Phase::Returned, scene.now);
+                latch.enter(Phase::Returned, inputs.now);
                 let reason = "the policy no longer has this trigger".to_owned();
-                entries.push(scene.entry(&latch, before, reason));
+                entries.push(inputs.entry(&latch, before, reason));
             }
         }
         all
     }
 
-    fn advance(&self, it: &mut Tracked, scene: &Scene) -> Option<Entry> {
+    fn advance(&self, it: &mut Tracked, inputs: &Inputs) -> Option<AuditEntry> {
         let before = it.latch.word();
-        it.latch.step(&it.switch, &it.sample, scene.now);
-        if it.latch.phase == Phase::Ramping && it.latch.age(scene.now) >= it.switch.ramp {
-            it.latch.enter(Phase::Returned, scene.now);
+        it.latch.step(&it.switch, &it.observation, inputs.now);
+        if it.latch.phase == Phase::Ramping && it.latch.age(inputs.now) >= it.switch.ramp {
+            it.latch.enter(Phase::Returned, inputs.now);
         }
         (it.latch.word() != before).then(|| {
-            let seen = it.sample.describe(scene.policy);
+            let seen = it.observation.describe(inputs.policy);
             let reason = match it.latch.phase {
                 Phase::On => {
                     format!("{seen}, and the pool has been full for too long to be a burst")
                 }
                 _ => format!("the ramp is over, and {seen}"),
             };
-            self.qualified(scene.entry(&it.latch, before, reason), &it.switch)
+            self.qualified(inputs.entry(&it.latch, before, reason), &it.switch)
         })
     }
 
-    fn begin_to_end(&self, it: &mut Tracked, scene: &Scene) -> Entry {
+    fn begin_to_end(&self, it: &mut Tracked, inputs: &Inputs) -> AuditEntry {
         let before = it.latch.word();
         let phase = match it.switch.ramp {
             0 => Phase::Returned,
             _ => Phase::Ramping,
         };
-        it.latch.enter(phase, scene.now);
-        let hold = Duration::from_millis(it.latch.hold(&it.sample) / MILLISECOND);
+        it.latch.enter(phase, inputs.now);
+        let hold = Duration::from_millis(it.latch.hold(&it.observation) / MILLISECOND);
         let reason = format!(
             "{}, after a hold of {}",
-            it.sample.describe(scene.policy),
+            it.observation.describe(inputs.policy),
             humantime::format_duration(hold)
         );
-        self.qualified(scene.entry(&it.latch, before, reason), &it.switch)
+        self.qualified(inputs.entry(&it.latch, before, reason), &it.switch)
     }
 
-    fn follow_disabled(&mut self, scene: &Scene) -> Vec<Entry> {
-        let features = scene.policy.features.iter();
+    fn follow_disabled(&mut self, inputs: &Inputs) -> Vec<AuditEntry> {
+        let features = inputs.policy.features.iter();
         let new = features.filter(|it| it.disabled).map(|it| it.name.clone());
         let old = std::mem::replace(&mut self.disabled, new.collect());
         if old == self.disabled {
@@ -191,7 +199,7 @@ impl State {
         }
         let entry = |name: &String, change| {
             let reason = "the policy says so".to_owned();
-            Entry::automatic(scene.wall, Target::feature_path(name), change, reason)
+            AuditEntry::automatic(inputs.wall, Target::feature_path(name), change, reason)
         };
         let added = self.disabled.iter().filter(|name| !old.contains(name));
         let removed = old.iter().filter(|name| !self.disabled.contains(name));
@@ -202,24 +210,24 @@ impl State {
     }
 
     fn why_no_effect(&self, switch: &Switch) -> Option<&'static str> {
-        let (order, disabled) = match switch.kind {
+        let (overridden, disabled) = match switch.kind {
             Kind::Feature => (
-                self.orders.get(&Target::feature_path(switch.name)),
+                self.overrides.get(&Target::feature_path(switch.name)),
                 self.disabled.iter().any(|name| name == switch.name),
             ),
-            Kind::Brownout => (self.orders.get(Target::BROWNOUT), false),
+            Kind::Brownout => (self.overrides.get(Target::BROWNOUT), false),
             Kind::Rule => (None, false),
         };
         if switch.mode == Mode::Observe {
             Some("it is in observe mode")
-        } else if order.is_some() {
+        } else if overridden.is_some() {
             Some("an operator outranks it")
         } else {
             disabled.then_some("the policy disables it")
         }
     }
 
-    fn qualified(&self, mut entry: Entry, switch: &Switch) -> Entry {
+    fn qualified(&self, mut entry: AuditEntry, switch: &Switch) -> AuditEntry {
         if let Some(why) = self.why_no_effect(switch) {
             entry.reason += &format!("; traffic is unchanged, as {why}");
         }

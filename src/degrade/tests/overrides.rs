@@ -8,19 +8,19 @@ fn an_operator_outranks_disabled_which_outranks_the_trigger() {
     let mut proxy = Proxy::new(json!({"features": [disabled]}));
     proxy.run(STEP);
     assert!(proxy.blocks("/recs"));
-    proxy.order(recs(), Position::Live, None);
+    proxy.write(recs(), Position::Live, None);
     proxy.set_depth(20);
     assert!(!proxy.blocks("/recs"));
     proxy.set_depth(0);
     proxy.run(2 * SECOND);
-    proxy.order(recs(), Position::Auto, None);
+    proxy.write(recs(), Position::Auto, None);
     assert!(proxy.blocks("/recs"));
     proxy.reload(json!({"features": [feature("recs", 20, "0s")]}));
     proxy.run(STEP);
     assert!(!proxy.blocks("/recs"));
-    let story = proxy.story();
+    let changes = proxy.changes();
     assert_eq!(
-        [&story[0], &story[5]],
+        [&changes[0], &changes[5]],
         ["features/recs disabled", "features/recs enabled"]
     );
 }
@@ -28,14 +28,14 @@ fn an_operator_outranks_disabled_which_outranks_the_trigger() {
 #[test]
 fn brownout_can_be_forced_where_there_is_none_and_suppressed_under_pressure() {
     let mut proxy = Proxy::new(json!({"brownout": false}));
-    proxy.order(Target::Brownout, Position::Forced, None);
+    proxy.write(Target::Brownout, Position::Forced, None);
     assert_eq!(proxy.get("/").1.brownout, Some(5 * SECOND));
     proxy.reload(json!({"brownout": {"when": {"enter": 10}}}));
     assert!(proxy.is_browned_out());
-    proxy.order(Target::Brownout, Position::Suppressed, None);
+    proxy.write(Target::Brownout, Position::Suppressed, None);
     proxy.set_depth(10);
     assert!(!proxy.is_browned_out());
-    proxy.order(Target::Brownout, Position::Auto, None);
+    proxy.write(Target::Brownout, Position::Auto, None);
     assert!(proxy.is_browned_out());
 }
 
@@ -47,7 +47,7 @@ fn shedding_a_class_refuses_it_and_those_below() {
         (Position::Degraded, 2),
         (Position::None, 0),
     ] {
-        proxy.order(Target::Shed, position, None);
+        proxy.write(Target::Shed, position, None);
         for (rank, class) in ["background", "degraded", "normal", "critical"]
             .iter()
             .enumerate()
@@ -66,30 +66,30 @@ fn the_latest_write_to_a_feature_or_its_group_wins() {
         Proxy::new(json!({"features": [member("recs"), member("ads"), feature("cart", 20, "0s")]}));
     let group = Target::Group("extras".to_owned());
     let killed = |proxy: &mut Proxy| ["/recs", "/ads", "/cart"].map(|path| proxy.blocks(path));
-    proxy.order(group.clone(), Position::Killed, None);
+    proxy.write(group.clone(), Position::Killed, None);
     assert_eq!(killed(&mut proxy), [true, true, false]);
-    proxy.order(recs(), Position::Live, None);
+    proxy.write(recs(), Position::Live, None);
     assert_eq!(killed(&mut proxy), [false, true, false]);
-    assert_eq!(proxy.order(group, Position::Auto, None)[0].before, "mixed");
+    assert_eq!(proxy.write(group, Position::Auto, None)[0].before, "mixed");
     assert_eq!(killed(&mut proxy), [false; 3]);
 }
 
 #[test]
 fn a_ttl_ends_on_time_despite_a_repeated_write_and_a_step_of_the_wall_clock() {
     let mut proxy = Proxy::new(json!({"features": [{"name": "recs"}]}));
-    assert_eq!(proxy.order(recs(), Position::Auto, None), []);
-    proxy.order(recs(), Position::Killed, Some(2 * SECOND));
+    assert_eq!(proxy.write(recs(), Position::Auto, None), []);
+    proxy.write(recs(), Position::Killed, Some(2 * SECOND));
     proxy.run(SECOND);
-    assert_eq!(proxy.order(recs(), Position::Killed, Some(2 * SECOND)), []);
+    assert_eq!(proxy.write(recs(), Position::Killed, Some(2 * SECOND)), []);
     let mut stepped = proxy.world.context();
     stepped.wall += 60 * MINUTE;
-    proxy.board.step(&mut stepped, &proxy.policy, &[]);
+    proxy.table.step(&mut stepped, &proxy.policy, &[]);
     proxy.run(9 * STEP);
     assert!(proxy.blocks("/"));
     proxy.run(STEP);
     assert!(!proxy.blocks("/"));
     assert_eq!(
-        proxy.story(),
+        proxy.changes(),
         ["features/recs killed", "features/recs auto"]
     );
 }
@@ -98,11 +98,11 @@ fn a_ttl_ends_on_time_despite_a_repeated_write_and_a_step_of_the_wall_clock() {
 fn automatic_changes_never_push_an_operators_entry_out_of_the_trail() {
     let mut proxy =
         Proxy::new(json!({"brownout": {"when": {"enter": 10, "hold": "0s"}, "ramp": "0s"}}));
-    proxy.order(Target::Shed, Position::Background, None);
+    proxy.write(Target::Shed, Position::Background, None);
     for depth in [10, 0].repeat(110) {
         proxy.a.queue_depth = depth;
         proxy.run(STEP);
     }
-    let trail = proxy.trail();
+    let trail = proxy.audit_trail();
     assert_eq!((trail.len(), trail[0].who.as_str()), (201, "oncall"));
 }
