@@ -14,7 +14,7 @@ const REFUSALS: usize = 15;
 /// A pod with one slot and a killed feature, and a sidecar that calls it.
 struct Mesh {
     caller: Envoy,
-    _pod: Envoy,
+    pod: Envoy,
     service: Service,
 }
 
@@ -48,7 +48,7 @@ impl Mesh {
             .patch_cluster("service", ejecting);
         Self {
             caller: caller.start().await,
-            _pod: pod,
+            pod,
             service,
         }
     }
@@ -113,4 +113,28 @@ async fn the_503_of_plain_envoy_does_eject() {
     let tally = mesh.caller.get("/").times(REFUSALS).tally().await;
     assert_eq!(tally, [(503, REFUSALS)]);
     spillway_rig::eventually_eq("ejections", 1, async || mesh.ejections().await).await;
+}
+
+#[tokio::test]
+async fn only_a_critical_request_is_retried_and_only_under_the_policy_of_the_guide() {
+    let mut manifest = Manifest::shipped("sidecar.yaml").enforcing();
+    Mesh::add_to(manifest.policy());
+    let mesh = Mesh::start(deployed(&mut manifest)).await;
+    let _running = mesh.pod.get("/").hold().spawn();
+    mesh.service.wait_for_held(1).await;
+
+    let of_istio = json!({"retry_on": "connect-failure,refused-stream,unavailable,cancelled,retriable-status-codes"});
+    let of_guide = json!({"retry_on": "resource-exhausted,retriable-status-codes", "retriable_status_codes": [429]});
+    for (policy, retries) in [(of_istio, 0), (of_guide, 2)] {
+        let route = json!({"match": {"prefix": "/"}, "route": {"cluster": "service", "retry_policy": policy}});
+        let caller = Config::without_filter().upstream(mesh.pod.port());
+        let caller = caller.http2_to("service").route(route).start().await;
+        for (path, expected) in [("/shop.Cart/Add", 0), ("/checkout/Pay", retries)] {
+            for call in [caller.get(path), caller.grpc(path)] {
+                assert!(call.await.header("x-shed").is_some());
+            }
+            let retried = caller.stat("cluster.service.upstream_rq_retry").await;
+            assert_eq!(retried, expected, "{path} under {policy}");
+        }
+    }
 }
