@@ -85,7 +85,7 @@ impl Lifecycle<'_, '_> {
 
             (Stage::Paced(_, waiter), Event::Resumed) => match waiter.deadline {
                 Some(deadline) if deadline <= now => self.shed(state, ShedReason::Deadline),
-                _ => self.seek_slot(state, || Waiter {
+                _ => self.seek_slot(state, |_| Waiter {
                     since: now,
                     ..*waiter
                 }),
@@ -124,14 +124,17 @@ impl Lifecycle<'_, '_> {
                 Stage::Forwarded
             }
             (Stage::Forwarded, Event::SlotDue) => {
-                self.release(state);
+                if let Some(permit) = &mut state.permit {
+                    permit.begin_stream(self.cx, self.membership);
+                    self.timers.ticker.hurry(self.cx);
+                }
                 Stage::Forwarded
             }
             (Stage::Forwarded, Event::Done(attributes)) => {
                 self.rates.finish(self.cx, state, attributes);
                 self.timers.cancel_release(state.id);
                 if let Some(permit) = &mut state.permit {
-                    permit.finish(self.cx, self.membership);
+                    permit.finish(self.cx, self.membership, attributes);
                     self.timers.ticker.hurry(self.cx);
                 }
                 Stage::Ended
@@ -167,22 +170,28 @@ impl Lifecycle<'_, '_> {
             self.recorder.count_throttled(self.policy, request, rule);
         }
         let (id, secret, now) = (state.id, self.membership.secret(), self.cx.now);
-        let endpoint = state.permit.as_ref().map_or(0, Permit::endpoint);
-        let waiter = || Waiter {
+        let wall = self.cx.wall;
+        let waiter = |permit: Option<&Permit>| Waiter {
             request: id,
             class: request.class(),
-            caller: request.caller().id(secret),
-            endpoint,
+            flow: permit
+                .map(|it| it.flow(request, secret))
+                .unwrap_or_default(),
+            cohort: request.cohort(wall),
             is_retry: request.is_retry(),
             since: now,
             deadline: request.grpc_timeout().map(|it| now.saturating_add(it)),
-            bytes: request.content_length().try_into().unwrap_or(u32::MAX),
+            bytes: request.bytes().try_into().unwrap_or(u32::MAX),
         };
         let stage = match (charged, state.receipt.hold_until) {
             (Err(throttle), _) => return self.throttle(state, &throttle),
             (Ok(Charged::Fully), None) => return self.seek_slot(state, waiter),
-            (Ok(Charged::Fully), Some(_)) => self.pace(state, Box::new(waiter())),
-            (Ok(Charged::Locally), _) => Stage::AwaitingQuota(Box::new(waiter())),
+            (Ok(Charged::Fully), Some(_)) => {
+                self.pace(state, Box::new(waiter(state.permit.as_ref())))
+            }
+            (Ok(Charged::Locally), _) => {
+                Stage::AwaitingQuota(Box::new(waiter(state.permit.as_ref())))
+            }
         };
         self.pause(state, stage)
     }
@@ -198,7 +207,12 @@ impl Lifecycle<'_, '_> {
         if pool.refresh_if_watched(self.cx) {
             self.switches.notice(self.cx, self.membership, &pool, 1);
         }
-        state.permit = Some(Permit::new(pool, request, self.membership.secret()));
+        state.permit = Some(Permit::new(
+            pool,
+            request,
+            self.membership.secret(),
+            self.cx.now,
+        ));
     }
 
     fn consult_switches(&mut self, state: &mut RequestState, request: &Request) -> Option<Block> {
@@ -228,15 +242,20 @@ impl Lifecycle<'_, '_> {
         Stage::Paced(until, waiter)
     }
 
-    fn seek_slot(&mut self, state: &mut RequestState, waiter: impl Fn() -> Waiter) -> Stage {
+    fn seek_slot(
+        &mut self,
+        state: &mut RequestState,
+        waiter: impl Fn(Option<&Permit>) -> Waiter,
+    ) -> Stage {
         let Some(permit) = &mut state.permit else {
             return self.forward(state);
         };
         let (class, is_observed) = (state.client.class, permit.is_observed());
-        let is_under_cap = permit.count_caller(self.cx, self.membership, || waiter().caller);
+        let is_under_cap =
+            permit.count_caller(self.cx, self.membership, |it| waiter(Some(it)).flow.caller);
         let entry = match (is_observed, is_under_cap) {
             (true, _) => permit.force_acquire(self.cx, class),
-            (false, true) => permit.acquire(self.cx, self.membership, class, waiter),
+            (false, true) => permit.acquire(self.cx, self.membership, class, |it| waiter(Some(it))),
             (false, false) => Entry::Refused(ShedReason::CallerLimit),
         };
         (self.switches).notice(self.cx, self.membership, permit.pool(), 0);
@@ -247,9 +266,9 @@ impl Lifecycle<'_, '_> {
             (Entry::Granted, _) => {}
             (Entry::Refused(reason), true) => self.spare(state, "would_shed", reason.name()),
             // How the wait would have ended depends on a queue that was never formed.
-            (Entry::Queued(_), true) => self.spare(state, "would_queue", NONE),
+            (Entry::Queued(None), _) => self.spare(state, "would_queue", NONE),
             (Entry::Refused(reason), false) => return self.shed(state, reason),
-            (Entry::Queued(place), false) => return self.pause(state, Stage::Queued(place)),
+            (Entry::Queued(Some(place)), _) => return self.pause(state, Stage::Queued(place)),
         }
         self.forward(state)
     }
@@ -326,7 +345,12 @@ impl Lifecycle<'_, '_> {
 
     /// Refuses a request for which its pool has no room.
     fn shed(&mut self, state: &mut RequestState, reason: ShedReason) -> Stage {
-        if let Some(permit) = &state.permit {
+        // A caller at its own cap says nothing of the pool.
+        if let Some(permit) = state
+            .permit
+            .as_ref()
+            .filter(|_| reason != ShedReason::CallerLimit)
+        {
             permit.shed();
         }
         let refusal = Refusal::Shed {

@@ -48,8 +48,10 @@ pub struct Timers {
     pub ticker: Ticker,
     /// Requests that a leaky bucket holds, by when they may go on.
     holds: BTreeSet<(Micros, RequestId)>,
-    /// Responses that have begun, oldest first, with when each slot is due back.
-    releases: VecDeque<(Micros, RequestId)>,
+    /// Responses that have begun, by when each slot is due back. Most end at once, so they are
+    /// sorted only if they outlast a tick.
+    releases: BTreeSet<(Micros, RequestId)>,
+    new_releases: Vec<(Micros, RequestId)>,
 }
 
 impl Timers {
@@ -57,7 +59,8 @@ impl Timers {
         Self {
             ticker: Ticker::start(cx),
             holds: BTreeSet::new(),
-            releases: VecDeque::new(),
+            releases: BTreeSet::new(),
+            new_releases: Vec::new(),
         }
     }
 
@@ -80,17 +83,20 @@ impl Timers {
     }
 
     pub fn release_at(&mut self, at: Micros, id: RequestId) {
-        self.releases.push_back((at, id));
+        self.new_releases.push((at, id));
     }
 
     /// Most responses end at once, so looking at the last keeps the list short.
     pub fn cancel_release(&mut self, id: RequestId) {
-        self.releases.pop_back_if(|(_, last)| *last == id);
+        self.new_releases.pop_if(|(_, last)| *last == id);
     }
 
     /// A little early, so that streams do not each need a tick of their own.
     pub fn take_due_release(&mut self, now: Micros) -> Option<RequestId> {
-        let due = self.releases.pop_front_if(|(at, _)| *at <= now + IDLE_TICK);
-        due.map(|(_, id)| id)
+        self.releases.extend(self.new_releases.drain(..));
+        self.releases
+            .first()
+            .filter(|(at, _)| *at <= now + IDLE_TICK)?;
+        self.releases.pop_first().map(|(_, id)| id)
     }
 }

@@ -1,6 +1,7 @@
 //! What one worker saw of one pool since its last tick.
 
 use super::long_running::Generations;
+use super::streams;
 use crate::time::Micros;
 
 /// How a request that held a slot ended.
@@ -31,8 +32,25 @@ impl Ending {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Label {
     pub endpoint: u32,
-    /// 0 while the pool is open, since naming the caller can cost a host call.
+    /// 0 while the pool is calm, since naming the caller can cost a host call.
     pub caller: u16,
+    /// Likewise false while the pool is calm.
+    pub is_traced: bool,
+}
+
+impl Label {
+    /// As a pattern, in which 0 stands for any.
+    pub(super) fn covers(self, label: Self) -> bool {
+        [0, label.endpoint].contains(&self.endpoint) && [0, label.caller].contains(&self.caller)
+    }
+
+    pub fn new(endpoint: u32, caller: u32) -> Self {
+        Self {
+            endpoint,
+            caller: (caller as u16).max(1),
+            is_traced: false,
+        }
+    }
 }
 
 /// A request that the service has whole.
@@ -87,6 +105,8 @@ pub struct Report {
     pub(super) shed: u32,
     pub(super) starts: Vec<Start>,
     pub(super) samples: Vec<Sample>,
+    /// Streams that had given their slots back, with their whole durations.
+    pub(super) streams: Vec<Sample>,
     /// How long each client had waited that left the queue.
     pub(super) leavers: Vec<Micros>,
 }
@@ -113,6 +133,7 @@ impl Meter {
         report.arrived > 0
             || report.forwarded > 0
             || report.shed > 0
+            || !report.streams.is_empty()
             || !(report.starts.is_empty() && report.samples.is_empty() && report.leavers.is_empty())
     }
 
@@ -190,6 +211,23 @@ impl Meter {
                 is_long_running,
             });
         }
+    }
+
+    /// The service has ended a stream that gave its slot back. That teaches the calm of its kind.
+    pub fn end_stream(&mut self, stamp: Stamp, now: Micros) {
+        let mut start = stamp.start;
+        start.label.endpoint = streams::of_streams(start.label.endpoint);
+        let held = now.saturating_sub(start.at).max(1);
+        self.report
+            .streams
+            .extend(stamp.has_started.then_some(Sample {
+                start,
+                waited: stamp.waited,
+                held,
+                latency: held,
+                ending: Ending::Served,
+                is_long_running: true,
+            }));
     }
 
     /// Requests in flight that do not count in the limit.

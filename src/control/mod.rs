@@ -5,13 +5,13 @@
 
 mod aimd;
 mod auto;
-mod grace;
 mod health;
 mod long_running;
 mod meter;
 mod patience;
 mod queue;
 mod reason;
+pub mod streams;
 #[cfg(test)]
 mod tests;
 mod treatment;
@@ -23,13 +23,13 @@ use crate::time::{MILLISECOND, Micros};
 use aimd::Aimd;
 use auto::Auto;
 pub use auto::Parameters;
-pub use grace::Grace;
 pub use health::Health;
 use health::Recent;
 pub use meter::{Ending, Label, Meter, Report, Stamp};
 use meter::{Sample, Start};
 use queue::Backlog;
 pub use reason::{Measurement, Reason, State};
+pub use streams::Streams;
 pub use treatment::{Treatment, Treatments};
 
 /// A worker with nothing to report steps the controller this often in a pace, and at least this often.
@@ -65,7 +65,9 @@ pub struct Setting {
     pub queue_size: u32,
     pub queue_timeout: Micros,
     pub critical_timeout: Micros,
-    /// A queue that has not been empty for this long is served newest first.
+    /// The mean time for which a request holds a slot.
+    pub service_time: Micros,
+    /// A queue that has not been empty for this long is a standing one.
     pub standing_after: Micros,
     /// The limit is the service's capacity, and more arrives than it can do.
     pub overloaded: bool,

@@ -20,6 +20,14 @@ const PACE_SAMPLES: u32 = 32;
 /// Stands in for the pace until a request has been served.
 const ASSUMED_PACE: Micros = 250 * MILLISECOND;
 
+/// Outlasts a full garbage collection, or a few dear requests that hold every slot.
+const CRITICAL_WAIT: Micros = 10 * SECOND;
+/// Slot time is charged on the tick, so it cannot be told apart over less than a few.
+const LEAST_SERVICE_TIME: Micros = 30 * MILLISECOND;
+
+/// A refusal wastes a task's earlier calls, so in a standing queue traced requests wait longer.
+const TASK_PACES: u64 = 16;
+
 /// With fewer waiters than this for each slot, oldest first serves all within as many paces.
 const SHORT_QUEUE: u32 = 8;
 /// The queue grows when arrivals outnumber those that go on by one part in so many.
@@ -39,6 +47,8 @@ pub(super) struct Backlog {
     /// How long a served request holds its slot, in microseconds.
     pace: f32,
     samples: u32,
+    /// The share of recent requests that have a trace.
+    traced: f64,
     /// About the longest that one of the last few hundred held it.
     slowest: Micros,
     /// For how long the limit has been binding without a break.
@@ -69,6 +79,8 @@ impl Backlog {
         }
         if matches!(sample.ending, Ending::Served | Ending::Rejected) && !sample.is_long_running {
             self.slowest = (self.slowest - self.slowest / 256).max(sample.held);
+            self.traced +=
+                (f64::from(sample.start.label.is_traced) - self.traced) / f64::from(PACE_SAMPLES);
             self.samples = self.samples.saturating_add(1).min(PACE_SAMPLES);
             self.pace += (sample.held as f32 - self.pace) / self.samples as f32;
         }
@@ -101,7 +113,7 @@ impl Backlog {
         let is_swamped = reason.state().is_proven() && (is_hopeless || was_swamped);
         self.growth.is_swamped = is_swamped.into();
 
-        let (queue, may_refuse, overloaded) = match (reason, reason.state()) {
+        let (mut queue, may_refuse, overloaded) = match (reason, reason.state()) {
             (Reason::Ramping | Reason::Unlimited, _) => {
                 (self.hopeful(limit, tick.waiting), true, false)
             }
@@ -123,6 +135,10 @@ impl Backlog {
                 false,
             ),
         };
+        // A dear request whose client leaves goes on filling the service, and no count shows it.
+        if matches!(reason, Reason::DearFlow | Reason::OthersFollow { .. }) {
+            queue.standing_after = 0;
+        }
         Setting {
             limit,
             reason,
@@ -130,8 +146,10 @@ impl Backlog {
             may_refuse,
             queue_size: queue.size,
             queue_timeout: queue.timeout,
-            // A pause or a few slow requests ahead of it must not cost a critical request its turn.
-            critical_timeout: queue.timeout.max(self.patient(limit).timeout),
+            // A pause or a few slow requests ahead of it must not cost a critical request its turn,
+            // and other classes' clients say nothing of how long its own will wait.
+            critical_timeout: queue.timeout.max(self.paces(20, CRITICAL_WAIT)),
+            service_time: self.paces(1, LEAST_SERVICE_TIME),
             standing_after: queue.standing_after,
             overloaded,
         }
@@ -184,7 +202,10 @@ impl Backlog {
     fn brief(&self, limit: u32) -> Defaults {
         // Slow requests can hold all of a few slots, and then even the first waiter needs longer.
         let next_slot = self.slowest.saturating_mul(4) / u64::from(limit.max(1));
-        let timeout = self.paces(4, next_slot.max(100 * MILLISECOND));
+        let timeout = self.paces(
+            if self.traced > 0.5 { TASK_PACES } else { 4 },
+            next_slot.max(100 * MILLISECOND),
+        );
         let timeout = timeout.min(self.patient(limit).timeout);
         // More waiters than the service can start within the timeout could only expire.
         let can_start = u64::from(limit).saturating_mul(timeout) / self.paces(1, 1);

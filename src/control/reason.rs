@@ -69,6 +69,12 @@ pub enum Reason {
     },
     Recovering,
     Collapsed,
+    DearFlow,
+    /// The numbers in flight are the dear flow's, and the values the other requests' latencies.
+    OthersFollow {
+        more: Measurement,
+        fewer: Measurement,
+    },
     /// The rest are not `auto`'s own.
     SetByPolicy,
     OverTarget,
@@ -80,10 +86,13 @@ impl Reason {
     pub fn state(self) -> State {
         match self {
             Self::Calm | Self::HasRoom | Self::DemandMet | Self::Unlimited => State::Open,
-            Self::LimitReached | Self::Slower | Self::AnswersFollow { .. } | Self::Ramping => {
-                State::Testing
-            }
+            Self::LimitReached
+            | Self::Slower
+            | Self::DearFlow
+            | Self::AnswersFollow { .. }
+            | Self::Ramping => State::Testing,
             Self::LatencyFollows { .. }
+            | Self::OthersFollow { .. }
             | Self::Recovering
             | Self::SetByPolicy
             | Self::OverTarget => State::Full,
@@ -115,6 +124,15 @@ impl fmt::Display for Reason {
                     more.in_flight, fewer.in_flight
                 );
             }
+            Self::DearFlow => "one endpoint or caller with dear requests holds many slots, and the others got slower",
+            Self::OthersFollow { more, fewer } => {
+                let (slow, quick) = (more.value * 1e3, fewer.value * 1e3);
+                return write!(
+                    f,
+                    "other requests took {slow:.0} ms with {:.0} of one dear endpoint or caller in flight, and {quick:.0} ms with {:.0}, so the limit is for that one alone",
+                    more.in_flight, fewer.in_flight
+                );
+            }
             Self::Recovering => "requests were lost with more in flight, and are answered with fewer",
             Self::Collapsed => "requests are lost, and none that started later is answered",
             Self::SetByPolicy => "the policy sets the limit",
@@ -136,7 +154,7 @@ pub(super) struct StoredReason {
 
 impl StoredReason {
     /// Each of `auto`'s reasons, by `kind`.
-    fn kinds(more: Measurement, fewer: Measurement) -> [Reason; 9] {
+    fn kinds(more: Measurement, fewer: Measurement) -> [Reason; 11] {
         [
             Reason::Calm,
             Reason::HasRoom,
@@ -147,6 +165,8 @@ impl StoredReason {
             Reason::LatencyFollows { more, fewer },
             Reason::Recovering,
             Reason::Collapsed,
+            Reason::DearFlow,
+            Reason::OthersFollow { more, fewer },
         ]
     }
 }
@@ -154,9 +174,9 @@ impl StoredReason {
 impl From<Reason> for StoredReason {
     fn from(reason: Reason) -> Self {
         let (more, fewer) = match reason {
-            Reason::AnswersFollow { more, fewer } | Reason::LatencyFollows { more, fewer } => {
-                (more, fewer)
-            }
+            Reason::AnswersFollow { more, fewer }
+            | Reason::LatencyFollows { more, fewer }
+            | Reason::OthersFollow { more, fewer } => (more, fewer),
             _ => Default::default(),
         };
         let is_kind =

@@ -52,15 +52,26 @@ fn health_gives_percentiles_and_ratios_then_fades() {
 #[test]
 fn a_stream_s_grace_follows_the_pool_s_ordinary_requests() {
     let after = |duration| {
-        let mut grace = Grace::default();
-        grace.learn(duration);
-        grace.span() / MILLISECOND
+        let mut streams = Streams::default();
+        streams.learn(duration);
+        streams.grace() / MILLISECOND
     };
-    assert_eq!(Grace::default().span(), SECOND);
+    assert_eq!(Streams::default().grace(), SECOND);
     assert_eq!(
         [MILLISECOND, 100 * MILLISECOND, 30 * SECOND].map(after),
         [150, 500, 1_000]
     );
+}
+
+#[test]
+fn streams_are_work_once_the_service_has_ended_half_of_them() {
+    let mut streams = Streams::default();
+    let is_work = |streams: &Streams, hash| streams::is_of_streams(streams.endpoint(hash));
+    (0..20).for_each(|_| streams.begin(4));
+    (0..9).for_each(|_| streams.end(4));
+    assert!(!is_work(&streams, 4));
+    streams.end(4);
+    assert!(is_work(&streams, 4) && !is_work(&streams, 6));
 }
 
 #[test]

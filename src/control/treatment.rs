@@ -1,5 +1,6 @@
 //! What the limit means for the requests of each endpoint.
 
+use super::Label;
 use super::auto::ENDPOINTS;
 use crate::time::Micros;
 
@@ -36,7 +37,11 @@ impl Treatment {
 
 /// The default limits every request.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Treatments([Entry; ENDPOINTS]);
+pub struct Treatments {
+    entries: [Entry; ENDPOINTS],
+    /// The one flow that the limit is for, with its treatment. All others are then exempt.
+    pub(super) bulkhead: Option<(Label, Treatment)>,
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Entry {
@@ -46,13 +51,20 @@ struct Entry {
 }
 
 impl Treatments {
-    pub fn of(&self, endpoint: u32) -> Treatment {
-        self.entry(endpoint).treatment
+    pub fn of(&self, label: Label) -> Treatment {
+        match self.bulkhead {
+            None => self.entry(label.endpoint).treatment,
+            Some((flow, treatment)) if flow.covers(label) => treatment,
+            Some(_) => Treatment::Exempt,
+        }
     }
 
-    /// Whether the endpoint had no part in the last overload, which may be over.
-    pub fn was_unaffected(&self, endpoint: u32) -> bool {
-        self.entry(endpoint).was_unaffected
+    /// Whether such a request had no part in the last overload, which may be over.
+    pub fn was_unaffected(&self, label: Label) -> bool {
+        match self.bulkhead {
+            None => self.entry(label.endpoint).was_unaffected,
+            Some((flow, _)) => !flow.covers(label),
+        }
     }
 
     pub(super) fn set(
@@ -62,7 +74,7 @@ impl Treatments {
         treatment: Treatment,
         was_unaffected: bool,
     ) {
-        if let Some(entry) = self.0.get_mut(index) {
+        if let Some(entry) = self.entries.get_mut(index) {
             *entry = Entry {
                 endpoint,
                 treatment,
@@ -73,7 +85,7 @@ impl Treatments {
 
     /// The first stands for every endpoint that has none of its own.
     fn entry(&self, endpoint: u32) -> &Entry {
-        let [others, known @ ..] = &self.0;
+        let [others, known @ ..] = &self.entries;
         known
             .iter()
             .find(|it| it.endpoint == endpoint)

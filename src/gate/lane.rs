@@ -1,182 +1,140 @@
 //! One worker's waiters of one class: who goes next, and who is dropped first.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use bytemuck::Zeroable;
 use hashbrown::HashMap;
 
 use super::Waiter;
-use super::places::{Place, Places};
-use super::round::Round;
+use super::rank::{Candidate, Discipline, Rank};
+use super::usage::Usage;
+use crate::time::{MILLISECOND, Micros};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Direction {
-    #[default]
-    OldestFirst,
-    NewestFirst,
+/// Usage changes all the time, and ranking costs about a microsecond a waiter. So a lane is ranked
+/// afresh after this long, and after this much longer for each waiter.
+const RANKS_LAST: (Micros, Micros) = (10 * MILLISECOND, 20);
+
+struct Entry {
+    waiter: Waiter,
+    projected: f32,
+    rank: Rank,
 }
 
-impl Direction {
-    /// Maps places or instants to keys of which the lowest is served first, and back again.
-    pub fn key(self, arrival: u64) -> u64 {
-        match self {
-            Self::OldestFirst => arrival,
-            Self::NewestFirst => !arrival,
-        }
-    }
-}
-
-/// A waiter's position in the order of service. The derived order is that order.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Rank {
-    is_retry: bool,
-    arrival_key: u64,
-    caller: u64,
-}
-
-/// One caller's waiters.
-#[derive(Default)]
-struct Flow {
-    first_attempts: Places,
-    retries: Places,
-}
-
-impl Flow {
-    fn places(&mut self, waiter: &Waiter) -> &mut Places {
-        if waiter.is_retry {
-            &mut self.retries
-        } else {
-            &mut self.first_attempts
-        }
-    }
-
-    /// The ranks of its first and last waiters, the last with the number of waiters.
-    fn ends(&self, caller: u64, direction: Direction) -> Option<(Rank, (u32, Rank))> {
-        let ranks = [(false, &self.first_attempts), (true, &self.retries)]
-            .into_iter()
-            .flat_map(|(is_retry, places)| {
-                let ends = places.oldest().into_iter().chain(places.newest());
-                ends.map(move |place| Rank {
-                    is_retry,
-                    arrival_key: direction.key(place),
-                    caller,
-                })
-            });
-        let weight = self.first_attempts.count() + self.retries.count();
-        Some((ranks.clone().min()?, (weight, ranks.max()?)))
-    }
-}
-
+/// Waiters are known by a number, which is higher for later arrivals.
 #[derive(Default)]
 pub struct Lane {
-    direction: Direction,
-    round: u32,
-    flows: HashMap<u64, Flow>,
-    /// The first waiter of each flow that is not known to have been served in this round.
-    due: BTreeSet<Rank>,
-    /// The first waiter of each other flow.
-    resting: BTreeSet<Rank>,
-    /// The last waiter of each flow, by the flow's length.
-    by_weight: BTreeSet<(u32, Rank)>,
-    pub arrivals: Places,
-    with_body: Places,
-    pub waiting: u32,
+    entries: BTreeMap<u64, Entry>,
+    by_rank: BTreeSet<(Rank, u64)>,
+    by_size: BTreeSet<(u32, u64)>,
+    ranker: Ranker,
     pub bytes: u64,
 }
 
+/// The shared state as of when the lane was last ranked. All of its waiters are ranked by the same.
+struct Ranker {
+    at: Micros,
+    usage: Box<Usage>,
+    discipline: Discipline,
+    limit: u32,
+    /// The waiters ranked since, by caller and by their endpoint's place.
+    ahead: HashMap<(u32, usize), u32>,
+}
+
+impl Default for Ranker {
+    fn default() -> Self {
+        Self {
+            at: 0,
+            usage: Box::new(Usage::zeroed()),
+            discipline: Discipline::default(),
+            limit: 1,
+            ahead: HashMap::new(),
+        }
+    }
+}
+
+impl Ranker {
+    /// Call in order of arrival.
+    fn rank(&mut self, waiter: Waiter) -> Entry {
+        let mut candidate = Candidate::of(&waiter);
+        if self.discipline == Discipline::Burst {
+            let flow = waiter.flow;
+            let key = (flow.caller, self.usage.endpoint_place(flow.endpoint));
+            let ahead = self.ahead.entry(key).or_default();
+            let price = self.usage.relative_price(flow);
+            candidate.projected = *ahead as f32 * price / self.limit.max(1) as f32;
+            *ahead += u32::from(!waiter.is_retry);
+        }
+        Entry {
+            waiter,
+            projected: candidate.projected,
+            rank: candidate.rank(&self.usage, self.discipline),
+        }
+    }
+}
+
 impl Lane {
-    pub fn push(&mut self, place: Place, waiter: &Waiter) {
-        self.edit_flow(waiter.caller, |flow| flow.places(waiter).push(place));
-        self.arrivals.push(place);
-        self.waiting += 1;
+    pub fn waiting(&self) -> u32 {
+        self.entries.len() as u32
+    }
+
+    pub fn push(&mut self, number: u64, waiter: Waiter) {
+        let entry = self.ranker.rank(waiter);
+        self.by_rank.insert((entry.rank, number));
+        self.by_size.insert((waiter.bytes, number));
         self.bytes += u64::from(waiter.bytes);
-        if waiter.bytes > 0 {
-            self.with_body.push(place);
-        }
+        self.entries.insert(number, entry);
     }
 
-    pub fn remove(&mut self, place: Place, waiter: &Waiter) {
-        self.edit_flow(waiter.caller, |flow| flow.places(waiter).remove(place));
-        self.arrivals.remove(place);
-        self.waiting -= 1;
+    pub fn remove(&mut self, number: u64) -> Option<Waiter> {
+        let Entry { waiter, rank, .. } = self.entries.remove(&number)?;
+        self.by_rank.remove(&(rank, number));
+        self.by_size.remove(&(waiter.bytes, number));
         self.bytes -= u64::from(waiter.bytes);
-        self.with_body.remove(place);
-    }
-
-    /// Catches up with the shared state, after which [`Self::first`] is right.
-    pub fn follow(&mut self, round: &Round, direction: Direction) {
-        if direction != self.direction {
-            self.reverse(direction);
+        if self.entries.is_empty() {
+            self.ranker.ahead.clear();
         }
-        if round.number != self.round {
-            self.round = round.number;
-            while let Some(rank) = self.resting.pop_first() {
-                self.due.insert(rank);
-            }
+        Some(waiter)
+    }
+
+    /// Catches up with the shared state, if it is time to.
+    pub fn follow(&mut self, usage: &Usage, discipline: Discipline, limit: u32, now: Micros) {
+        let (ranker, lasts) = (&mut self.ranker, RANKS_LAST.1 * self.entries.len() as u64);
+        let is_fresh = now.saturating_sub(ranker.at) < RANKS_LAST.0 + lasts;
+        if self.entries.is_empty() || (is_fresh && discipline == ranker.discipline) {
+            return;
         }
-        while let Some(&rank) = self
-            .due
-            .first()
-            .filter(|rank| round.has_served(rank.caller))
-        {
-            self.due.remove(&rank);
-            self.resting.insert(rank);
-        }
+        (ranker.at, ranker.discipline, ranker.limit) = (now, discipline, limit);
+        *ranker.usage = *usage;
+        ranker.ahead.clear();
+        let rank = |(&number, entry): (&u64, &mut Entry)| {
+            *entry = ranker.rank(entry.waiter);
+            (entry.rank, number)
+        };
+        self.by_rank = self.entries.iter_mut().map(rank).collect();
     }
 
-    pub fn first(&self) -> Option<Place> {
-        let rank = self.due.first().or(self.resting.first())?;
-        Some(self.direction.key(rank.arrival_key))
+    /// Oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = (u64, &Waiter)> {
+        (self.entries.iter()).map(|(&number, entry)| (number, &entry.waiter))
     }
 
-    /// The last waiter of the caller with the most waiters, and how many that caller has.
-    pub fn last(&self) -> Option<(Place, u32)> {
-        let (weight, rank) = self.by_weight.last()?;
-        Some((self.direction.key(rank.arrival_key), *weight))
+    /// The next to be served. Nothing of its flow is ahead of it.
+    pub fn first(&self) -> Option<(u64, Candidate)> {
+        let &(_, number) = self.by_rank.first()?;
+        Some((number, Candidate::of(&self.entries.get(&number)?.waiter)))
     }
 
-    pub fn newest_with_body(&self) -> Option<Place> {
-        self.with_body.newest()
+    /// The next to be dropped.
+    pub fn last(&self) -> Option<(u64, Candidate)> {
+        let &(_, number) = self.by_rank.last()?;
+        let entry = self.entries.get(&number)?;
+        let mut candidate = Candidate::of(&entry.waiter);
+        candidate.projected = entry.projected;
+        Some((number, candidate))
     }
 
-    pub fn callers(&self) -> u32 {
-        self.flows.len() as u32
-    }
-
-    pub fn callers_due(&self) -> u32 {
-        self.due.len() as u32
-    }
-
-    fn edit_flow(&mut self, caller: u64, edit: impl FnOnce(&mut Flow)) {
-        let flow = self.flows.entry(caller).or_default();
-        let mut turns = &mut self.due;
-        if let Some((first, last)) = flow.ends(caller, self.direction) {
-            self.by_weight.remove(&last);
-            if !turns.remove(&first) {
-                turns = &mut self.resting;
-                turns.remove(&first);
-            }
-        }
-        edit(flow);
-        if let Some((first, last)) = flow.ends(caller, self.direction) {
-            turns.insert(first);
-            self.by_weight.insert(last);
-        } else {
-            self.flows.remove(&caller);
-        }
-    }
-
-    fn reverse(&mut self, direction: Direction) {
-        self.direction = direction;
-        self.due.clear();
-        self.resting.clear();
-        self.by_weight.clear();
-        for (first, last) in self
-            .flows
-            .iter()
-            .filter_map(|(&caller, flow)| flow.ends(caller, direction))
-        {
-            self.due.insert(first);
-            self.by_weight.insert(last);
-        }
+    /// The newest of those with the most bytes, and its bytes.
+    pub fn largest(&self) -> Option<(u64, u32)> {
+        self.by_size.last().map(|&(bytes, number)| (number, bytes))
     }
 }

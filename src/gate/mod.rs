@@ -5,25 +5,28 @@
 //! a tick.
 
 mod lane;
-mod line;
 mod per_class;
-mod places;
+mod queue;
+mod rank;
 mod reason;
 mod record;
-mod round;
 #[cfg(test)]
 mod tests;
 mod transaction;
+mod usage;
 
 pub use per_class::PerClass;
-pub use places::Place;
+pub use queue::Place;
 pub use reason::ShedReason;
 pub use record::{Limits, Snapshot};
+pub use usage::Flow;
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
-use line::Line;
+use hashbrown::HashMap;
+
+use queue::LocalQueue;
 use record::Record;
 use transaction::{Duty, Transaction};
 
@@ -35,17 +38,21 @@ use crate::{Context, Effect, RequestId, Topic};
 /// Spare slots lapse long before their row does, so a worker that stalled cannot use slots that
 /// the others have taken back.
 const SPARE_LIFE: Micros = SECOND;
+/// A pool in use is renewed more often than this, so any more of a span was idle.
+const LONGEST_CHARGE: Micros = SECOND / 2;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Waiter {
     pub request: RequestId,
     pub class: Class,
-    pub caller: u64,
-    pub endpoint: u32,
+    pub flow: Flow,
+    /// Of its task. In a standing queue, lower goes first.
+    pub cohort: u32,
     pub is_retry: bool,
     pub since: Micros,
     /// When its client stops waiting, if the client said.
     pub deadline: Option<Micros>,
+    /// Of its headers and its declared body.
     pub bytes: u32,
 }
 
@@ -64,7 +71,10 @@ pub struct Gate {
     allowance: Option<(u32, Micros)>,
     wants_spare: bool,
     others_in_flight: u32,
-    line: Line,
+    /// The slots that each flow holds here, if it took them near the limit, and when they were last charged.
+    held: HashMap<Flow, u32>,
+    charged_at: Micros,
+    queue: LocalQueue,
     snapshot: Snapshot,
     offer: Option<Limits>,
     verdicts: VecDeque<(RequestId, Verdict)>,
@@ -82,7 +92,9 @@ impl Gate {
             allowance: None,
             wants_spare: false,
             others_in_flight: 0,
-            line: Line::default(),
+            held: HashMap::new(),
+            charged_at: 0,
+            queue: LocalQueue::default(),
             snapshot: Snapshot::default(),
             offer: None,
             verdicts: VecDeque::new(),
@@ -111,7 +123,7 @@ impl Gate {
     }
 
     pub fn has_waiters(&self) -> bool {
-        !self.line.is_empty()
+        !self.queue.is_empty()
     }
 
     /// Whether this worker has a row, which must be renewed to stay alive.
@@ -138,7 +150,10 @@ impl Gate {
 
     /// Lets the waiters that are due go past the limit, for as long as the maximum allows.
     pub fn let_through(&mut self, cx: &mut Context, is_due: impl Fn(&Waiter) -> bool) {
-        let due = self.line.all().filter(|(_, waiter)| is_due(waiter));
+        let due = Class::ALL
+            .into_iter()
+            .flat_map(|class| self.queue.of(class));
+        let due = due.filter(|(_, waiter)| is_due(waiter));
         let due: Vec<Place> = due.map(|(place, _)| place).collect();
         if !due.is_empty() {
             due.into_iter().all(|place| self.pass(cx, place));
@@ -156,7 +171,7 @@ impl Gate {
     /// Joins the queue, unless the verdict comes at once. A later one comes from
     /// [`Self::next_verdict`].
     pub fn wait(&mut self, cx: &mut Context, waiter: Waiter) -> ControlFlow<Verdict, Place> {
-        let place = self.line.push(waiter);
+        let place = self.queue.push(waiter);
         self.settle(cx);
         let own = self
             .verdicts
@@ -170,8 +185,19 @@ impl Gate {
     }
 
     pub fn stop_waiting(&mut self, cx: &mut Context, place: Place) {
-        self.line.remove(place);
+        self.queue.remove(place);
         self.settle(cx);
+    }
+
+    /// One of this worker's slots is charged to `flow`, until [`Self::stop_charging`].
+    pub fn start_charging(&mut self, flow: Flow) {
+        *self.held.entry(flow).or_default() += 1;
+    }
+
+    pub fn stop_charging(&mut self, flow: Flow) {
+        if let Some(slots @ 2..) = self.held.remove(&flow) {
+            self.held.insert(flow, slots - 1);
+        }
     }
 
     pub fn release(&mut self, cx: &mut Context) {
@@ -181,10 +207,22 @@ impl Gate {
         }
     }
 
-    /// Keeps the row alive, times waiters out, and applies `offer` if it may be applied.
+    /// Keeps the row alive, charges slot time, times waiters out, and applies `offer` if it may be applied.
     pub fn renew(&mut self, cx: &mut Context, me: Member, offer: Option<Limits>) {
         self.me = me;
         self.offer = offer.or(self.offer);
+        let span = cx
+            .now
+            .saturating_sub(std::mem::replace(&mut self.charged_at, cx.now));
+        if self.snapshot.queue_depth > 0 && !self.held.is_empty() {
+            // Heaviest first, since they have the best claim to a place.
+            let mut held = Vec::from_iter(self.held.iter().map(|(&flow, &slots)| (flow, slots)));
+            held.sort_unstable_by_key(|&(flow, slots)| (!slots, flow.caller, flow.endpoint));
+            // A charge that loses every race is one sample less.
+            let _ = self.transaction(cx, |it, _| {
+                it.charge(held.iter().copied(), span.min(LONGEST_CHARGE))
+            });
+        }
         self.settle(cx);
     }
 
@@ -197,11 +235,11 @@ impl Gate {
         self.verdicts.pop_front()
     }
 
-    /// Serves and drops waiters until the line and the record agree.
+    /// Serves and drops waiters until the queue and the record agree.
     pub fn settle(&mut self, cx: &mut Context) {
         loop {
             self.expire(cx.now);
-            match self.transaction(cx, |transaction, line| transaction.duty(line)) {
+            match self.transaction(cx, |transaction, queue| transaction.duty(queue)) {
                 Ok(Some(duty)) => self.carry_out(cx, duty),
                 Ok(None) => return,
                 // Losing admits nobody: waiters stay until the wake brings another try.
@@ -230,7 +268,7 @@ impl Gate {
     fn transaction<T>(
         &mut self,
         cx: &mut Context,
-        act: impl Fn(&mut Transaction, &Line) -> T,
+        act: impl Fn(&mut Transaction, &LocalQueue) -> T,
     ) -> Result<T, Contended> {
         let now = cx.now;
         let (record, (result, (mine, wakes))) = Record::update(cx.store, &self.key, |record| {
@@ -241,10 +279,10 @@ impl Gate {
                 record,
                 self.me,
                 (self.in_flight, self.uncounted),
-                &mut self.line,
+                &mut self.queue,
                 now,
             );
-            let result = act(&mut transaction, &self.line);
+            let result = act(&mut transaction, &self.queue);
             transaction.recall_spare();
             if self.wants_spare {
                 transaction.take_spare();
@@ -274,14 +312,14 @@ impl Gate {
     fn carry_out(&mut self, cx: &mut Context, duty: Duty) {
         match duty {
             Duty::Admit(place) => self.conclude(place, Ok(())),
-            Duty::DropBody(place) => self.drop_waiter(cx, place, ShedReason::QueueBytes),
+            Duty::DropLargest(place) => self.drop_waiter(cx, place, ShedReason::QueueBytes),
             Duty::DropLast { class, count } => {
                 let reason = match self.snapshot.limits.queue_size {
                     0 => ShedReason::Limit,
                     _ => ShedReason::Evicted,
                 };
                 for _ in 0..count {
-                    if let Some(place) = self.line.last(class) {
+                    if let Some(place) = self.queue.last(class) {
                         self.drop_waiter(cx, place, reason);
                     }
                 }
@@ -305,15 +343,16 @@ impl Gate {
     }
 
     fn expire(&mut self, now: Micros) {
-        while let Some(place) = self.line.past_deadline(now) {
+        while let Some(place) = self.queue.past_deadline(now) {
             self.conclude(place, Err(ShedReason::Deadline));
         }
         let limits = self.offer.unwrap_or(self.snapshot.limits);
         // With no queue a wait is only for spare slots to come back, which ends by itself.
         for class in Class::ALL {
-            while let Some((place, waiter)) = self.line.oldest(class)
+            while let Some(place) = self
+                .queue
+                .older_than(class, now.saturating_sub(limits.timeouts[class]))
                 && limits.queue_size > 0
-                && now.saturating_sub(waiter.since) > limits.timeout_for(class)
             {
                 self.conclude(place, Err(ShedReason::QueueTimeout));
             }
@@ -321,7 +360,7 @@ impl Gate {
     }
 
     fn conclude(&mut self, place: Place, verdict: Verdict) {
-        let waiter = self.line.remove(place);
+        let waiter = self.queue.remove(place);
         self.verdicts
             .extend(waiter.map(|waiter| (waiter.request, verdict)));
     }

@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::policy::Class;
 
 /// One value for each class, with a lookup that cannot fail.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct PerClass<T>(pub [T; 4]);
 

@@ -5,9 +5,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::lane::Direction;
 use super::per_class::PerClass;
-use super::round::Round;
+use super::rank::{Candidate, Discipline};
+use super::usage::Usage;
 use crate::policy::Class;
 use crate::store::{Member, Table, is_alive};
 use crate::time::{MILLISECOND, Micros, SECOND};
@@ -32,9 +32,10 @@ pub struct Limits {
     pub may_refuse: u32,
     pub queue_size: u32,
     pub queue_bytes: u64,
-    pub queue_timeout: Micros,
-    pub critical_timeout: Micros,
-    /// A class that has had waiters for this long is served newest first.
+    pub timeouts: PerClass<Micros>,
+    /// The unit of [`Usage`].
+    pub service_time: Micros,
+    /// A class that has had waiters for this long is a standing queue.
     pub standing_after: Micros,
     /// 1 if the limit is the service's capacity, rather than a step on the way to it.
     pub is_overloaded: u64,
@@ -51,13 +52,6 @@ impl Limits {
         }
     }
 
-    pub fn timeout_for(&self, class: Class) -> Micros {
-        match class {
-            Class::Critical => self.critical_timeout,
-            _ => self.queue_timeout,
-        }
-    }
-
     /// Whether `policy` may replace these limits.
     pub fn are_open_to(&self, policy: u64, epoch: u64, now: Micros) -> bool {
         epoch > self.epoch
@@ -69,33 +63,22 @@ impl Limits {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Head {
+pub struct Common {
     pub limits: Limits,
     /// Since when each class has had waiters without a break; 0 if it has none.
     queued_since: PerClass<Micros>,
-    pub rounds: PerClass<Round>,
+    pub usage: Usage,
 }
 
-impl Head {
-    pub fn direction(&self, class: Class, now: Micros) -> Direction {
+impl Common {
+    pub fn discipline(&self, class: Class, now: Micros) -> Discipline {
         let since = self.queued_since[class];
         if since != 0 && now.saturating_sub(since) > self.limits.standing_after {
-            Direction::NewestFirst
+            Discipline::Standing
         } else {
-            Direction::OldestFirst
+            Discipline::Burst
         }
     }
-}
-
-/// A waiter at one end of a worker's line.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct End {
-    pub caller: u64,
-    pub since: Micros,
-    pub is_retry: u32,
-    /// At the front, the callers waiting in its class. At the back, its caller's waiters.
-    pub count: u32,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -105,17 +88,14 @@ pub struct Summary {
     pub bytes: PerClass<u64>,
     pub oldest: Micros,
     /// The next to be served, in the highest class.
-    pub first: End,
+    pub first: Candidate,
     /// The next to be dropped, in the lowest class.
-    pub last: End,
-    /// Callers of the highest class that had not been served in `round`.
-    pub callers_due: u32,
-    pub round: u32,
+    pub last: Candidate,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Row {
+pub struct WorkerRow {
     pub member: Member,
     pub beat: Micros,
     /// When it was woken, if it has not written since; otherwise 0.
@@ -127,10 +107,10 @@ pub struct Row {
     pub granted: u32,
     /// The part of `in_flight` that does not count in the limit.
     pub uncounted: u32,
-    pub line: Summary,
+    pub queue: Summary,
 }
 
-impl Row {
+impl WorkerRow {
     /// How long a woken worker is waited for before the others act without it.
     const PATIENCE: Micros = 250 * MILLISECOND;
 
@@ -143,7 +123,7 @@ impl Row {
     }
 
     pub fn waiting(&self) -> u64 {
-        self.line.waiting.0.into_iter().map(u64::from).sum()
+        self.queue.waiting.0.into_iter().map(u64::from).sum()
     }
 
     /// Waiters for which no slot is set aside.
@@ -155,7 +135,7 @@ impl Row {
     pub fn class_after(&self, ahead: u32) -> Option<Class> {
         let mut through = 0;
         Class::ALL.into_iter().find(|&class| {
-            through += u64::from(self.line.waiting[class]);
+            through += u64::from(self.queue.waiting[class]);
             through > ahead.into()
         })
     }
@@ -163,7 +143,7 @@ impl Row {
     pub fn lowest_class(&self) -> Option<Class> {
         Class::ALL
             .into_iter()
-            .rfind(|&class| self.line.waiting[class] > 0)
+            .rfind(|&class| self.queue.waiting[class] > 0)
     }
 }
 
@@ -192,14 +172,14 @@ impl Snapshot {
     }
 }
 
-pub type Record = Table<Head, Row>;
+pub type Record = Table<Common, WorkerRow>;
 
 impl Record {
     pub fn drop_dead_rows(&mut self, now: Micros) {
         self.rows.retain(|row| is_alive(row.beat, now));
     }
 
-    pub fn sum(&self, count: impl Fn(&Row) -> u64) -> u64 {
+    pub fn sum(&self, count: impl Fn(&WorkerRow) -> u64) -> u64 {
         self.rows.iter().map(count).fold(0, u64::saturating_add)
     }
 
@@ -224,9 +204,8 @@ impl Record {
     /// Starts the clock of a class that has begun to wait, and forgets one that has stopped.
     pub fn track_classes(&mut self, now: Micros) {
         for class in Class::ALL {
-            if self.rows.iter().all(|row| row.line.waiting[class] == 0) {
+            if self.rows.iter().all(|row| row.queue.waiting[class] == 0) {
                 self.head.queued_since[class] = 0;
-                self.head.rounds[class].restart();
             } else if self.head.queued_since[class] == 0 {
                 self.head.queued_since[class] = now;
             }
@@ -237,7 +216,7 @@ impl Record {
         let limits = self.limits();
         let in_flight = self.sum(|row| u64::from(row.in_flight) + u64::from(row.granted));
         // Those past the queue's size are about to be served or refused.
-        let queue_depth = self.sum(Row::queued).min(limits.queue_size.into()) as u32;
+        let queue_depth = self.sum(WorkerRow::queued).min(limits.queue_size.into()) as u32;
         let waiting_rows = self
             .rows
             .iter()
@@ -246,7 +225,7 @@ impl Record {
             .clone()
             .filter_map(|row| row.class_after(row.granted))
             .min();
-        let oldest = waiting_rows.map(|row| row.line.oldest).min();
+        let oldest = waiting_rows.map(|row| row.queue.oldest).min();
         Snapshot {
             limits,
             in_flight: in_flight.try_into().unwrap_or(u32::MAX),

@@ -23,8 +23,8 @@ fn limits(limit: u32, queue_size: u32) -> Limits {
         may_refuse: 1,
         queue_size,
         queue_bytes: 1_000,
-        queue_timeout: 60 * SECOND,
-        critical_timeout: 60 * SECOND,
+        timeouts: PerClass([60 * SECOND; 4]),
+        service_time: 100 * MILLISECOND,
         standing_after: Micros::MAX,
         ..Limits::default()
     }
@@ -34,8 +34,8 @@ fn request(request: RequestId) -> Waiter {
     Waiter {
         request,
         class: Class::Normal,
-        caller: 0,
-        endpoint: 0,
+        flow: flow(0),
+        cohort: 0,
         is_retry: false,
         since: 0,
         deadline: None,
@@ -43,9 +43,17 @@ fn request(request: RequestId) -> Waiter {
     }
 }
 
-fn from(caller: u64, id: RequestId) -> Waiter {
-    Waiter {
+fn flow(caller: u32) -> Flow {
+    Flow {
         caller,
+        endpoint: 2,
+        weight: Flow::USUAL_WEIGHT,
+    }
+}
+
+fn from(caller: u32, id: RequestId) -> Waiter {
+    Waiter {
+        flow: flow(caller),
         ..request(id)
     }
 }
@@ -129,6 +137,17 @@ impl Proxy {
             self.gates[worker].settle(&mut self.world.context());
         }
         self.deliver();
+    }
+
+    /// Charges `caller` for holding a slot on one worker for a fifth of a second.
+    fn charge(&mut self, worker: usize, caller: u32) {
+        let gate = &mut self.gates[worker];
+        gate.renew(&mut self.world.context(), gate.me, None);
+        gate.start_charging(flow(caller));
+        self.world.now += 200 * MILLISECOND;
+        gate.renew(&mut self.world.context(), gate.me, None);
+        gate.stop_charging(flow(caller));
+        self.tick(0);
     }
 
     fn deliver(&mut self) {
@@ -227,7 +246,7 @@ fn classes_go_in_order_then_first_attempts_then_the_oldest() {
 }
 
 #[test]
-fn a_queue_that_stands_goes_newest_first() {
+fn a_queue_that_stands_goes_by_cohort_and_then_newest_first() {
     let mut proxy = Proxy::full(Limits {
         standing_after: 50 * MILLISECOND,
         ..limits(1, 10)
@@ -235,17 +254,33 @@ fn a_queue_that_stands_goes_newest_first() {
     proxy.arrive_in_turn((1..=6).map(request));
     proxy.release_oldest();
     assert_eq!(proxy.admitted[1].0, 1);
+    proxy.arrive(
+        0,
+        Waiter {
+            cohort: u32::MAX / 2,
+            ..request(7)
+        },
+    );
     proxy.tick(60 * MILLISECOND);
-    assert_eq!(proxy.drain(), [6, 5, 4, 3, 2]);
+    assert_eq!(proxy.drain(), [6, 5, 4, 3, 2, 7]);
 }
 
 #[test]
-fn a_caller_on_every_worker_gets_no_more_than_a_caller_on_one() {
+fn slot_time_on_one_worker_puts_a_caller_behind_on_all() {
     let mut proxy = Proxy::full(limits(1, 200));
-    proxy.arrive_in_turn((100..180).map(|id| from(7, id)));
-    (1..=20).for_each(|id| proxy.arrive(2, from(8, id)));
-    let order = proxy.drain();
-    assert_eq!(order[..40].iter().filter(|&&id| id < 100).count(), 20);
+    proxy.arrive_in_turn((100..108).map(|id| from(7, id)));
+    proxy.charge(0, 7);
+    proxy.arrive(2, from(8, 1));
+    assert_eq!(proxy.drain()[0], 1);
+}
+
+#[test]
+fn callers_take_turns_in_a_burst_before_any_is_charged() {
+    let mut proxy = Proxy::full(limits(1, 200));
+    [from(7, 1), from(7, 2), from(7, 3), from(8, 4), from(8, 5)]
+        .into_iter()
+        .for_each(|it| proxy.arrive(1, it));
+    assert_eq!(proxy.drain(), [1, 4, 2, 5, 3]);
 }
 
 #[test]
@@ -254,6 +289,7 @@ fn a_full_queue_drops_the_lowest_class_then_the_heaviest_caller_then_the_arrival
     proxy.arrive_in_turn([of(Class::Background, 1), from(7, 2), from(7, 3), from(7, 4)]);
     proxy.arrive(1, from(7, 5));
     proxy.arrive(2, from(7, 6));
+    proxy.charge(0, 7);
     proxy.arrive(0, from(8, 7));
     let [lowest, arrival, (heaviest, reason)] = proxy.refused[..] else {
         panic!("{:?}", proxy.refused);
@@ -266,7 +302,7 @@ fn a_full_queue_drops_the_lowest_class_then_the_heaviest_caller_then_the_arrival
 }
 
 #[test]
-fn bodies_past_the_byte_limit_are_dropped_from_the_lowest_class() {
+fn requests_past_the_byte_limit_are_dropped_from_the_lowest_class() {
     let mut proxy = Proxy::full(limits(1, 10));
     let upload = |class, id| Waiter {
         bytes: 600,
@@ -346,7 +382,7 @@ fn a_damaged_record_heals() {
     for seed in 0..300 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut proxy = Proxy::full(limits(1, 10));
-        proxy.arrive_in_turn((1..8).map(|id| from(rng.u64(..3), id)));
+        proxy.arrive_in_turn((1..8).map(|id| from(rng.u32(..3), id)));
         let (mut bytes, version) = proxy.world.store.read("gate").unwrap();
         for _ in 0..rng.usize(..200) {
             let index = rng.usize(..bytes.len());

@@ -2,10 +2,11 @@
 
 use bytemuck::Zeroable;
 
-use super::lane::Direction;
-use super::line::Line;
-use super::places::Place;
-use super::record::{Record, Row};
+use super::per_class::PerClass;
+use super::queue::{LocalQueue, Place};
+use super::rank::{Candidate, Rank};
+use super::record::{Common, Record, WorkerRow};
+use super::usage::Flow;
 use crate::policy::Class;
 use crate::store::Member;
 use crate::time::{MILLISECOND, Micros};
@@ -15,12 +16,12 @@ const BEAT_STEP: Micros = 100 * MILLISECOND;
 /// Bounds a transaction's time. The transactions of those who pick the grants up hand out the rest.
 const MOST_GRANTS: usize = 64;
 
-/// What the worker must now do to its line, so that it agrees with its row.
+/// What the worker must now do to its queue, so that it agrees with its row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Duty {
     Admit(Place),
     DropLast { class: Class, count: u32 },
-    DropBody(Place),
+    DropLargest(Place),
 }
 
 pub struct Transaction<'a> {
@@ -37,16 +38,16 @@ impl<'a> Transaction<'a> {
         record: &'a mut Record,
         me: Member,
         (in_flight, uncounted): (u32, u32),
-        line: &mut Line,
+        queue: &mut LocalQueue,
         now: Micros,
     ) -> Self {
         record.drop_dead_rows(now);
         let known = record.rows.iter().position(|row| row.member.id == me.id);
         let mine = known.unwrap_or(record.rows.len());
         if known.is_none() {
-            record.rows.push(Row::zeroed());
+            record.rows.push(WorkerRow::zeroed());
         }
-        let summary = line.summarise(&record.head, now);
+        let summary = queue.summarise(&record.head, now);
         let mut transaction = Self {
             record,
             mine,
@@ -57,7 +58,7 @@ impl<'a> Transaction<'a> {
             if row.beat.abs_diff(now) >= BEAT_STEP || known.is_none() {
                 row.beat = now;
             }
-            (row.member, row.woken_at, row.line) = (me, 0, summary);
+            (row.member, row.woken_at, row.queue) = (me, 0, summary);
             (row.in_flight, row.uncounted, row.spare) = (in_flight, uncounted, 0);
             row.granted = row.waiting().min(row.granted.into()) as u32;
         });
@@ -98,10 +99,24 @@ impl<'a> Transaction<'a> {
         });
     }
 
-    pub fn duty(&mut self, line: &Line) -> Option<Duty> {
-        self.pick_up(line)
+    /// While anyone waits, charges each flow for having held so many slots for `span`.
+    pub fn charge(&mut self, held: impl Iterator<Item = (Flow, u32)>, span: Micros) {
+        if self.record.sum(WorkerRow::queued) == 0 {
+            return;
+        }
+        let counted = self
+            .record
+            .sum(|row| row.in_flight.saturating_sub(row.uncounted).into());
+        let Common { limits, usage, .. } = &mut self.record.head;
+        let units = span as f32 / limits.service_time.max(1) as f32 / counted.max(1) as f32;
+        usage.advance(self.now, limits.service_time);
+        held.for_each(|(flow, slots)| usage.charge(flow, units * slots as f32));
+    }
+
+    pub fn duty(&mut self, queue: &LocalQueue) -> Option<Duty> {
+        self.pick_up(queue)
             .or_else(|| self.trim_count())
-            .or_else(|| self.trim_bytes(line))
+            .or_else(|| self.trim_bytes(queue))
     }
 
     /// Far from the limit a worker takes spare slots, and then serves without touching the record.
@@ -121,7 +136,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// Returns the worker's row as it now stands, and the mailboxes to wake.
-    pub fn end(self) -> (Row, Vec<u32>) {
+    pub fn end(self) -> (WorkerRow, Vec<u32>) {
         let mine = self.my_row();
         if mine.taken() == 0 && mine.waiting() == 0 {
             self.record
@@ -136,16 +151,12 @@ impl<'a> Transaction<'a> {
         for _ in 0..MOST_GRANTS {
             let ranks = self.responsive_rows().filter_map(|(index, row)| {
                 let class = row.class_after(row.granted)?;
-                let first = row.line.first;
-                let arrival = self.record.head.direction(class, self.now).key(first.since);
                 // Only a row's first waiter is described, so further slots go round the rows.
-                let rank = (
-                    !self.has_caller_due(row, class),
-                    row.granted,
-                    first.is_retry,
-                    arrival,
-                );
-                Some((class, rank, index))
+                Some((
+                    class,
+                    (row.granted, self.rank(&row.queue.first, class)),
+                    index,
+                ))
             });
             let Some((_, _, best)) = ranks.min().filter(|&(class, ..)| self.has_room(class)) else {
                 return;
@@ -157,107 +168,70 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    /// Whether the row has a caller in `class` that is still owed its turn in this round.
-    fn has_caller_due(&self, row: &Row, class: Class) -> bool {
-        let round = &self.record.head.rounds[class];
-        let line = &row.line;
-        let due = if line.round == round.number {
-            line.callers_due
-        } else {
-            line.first.count
-        };
-        let settled = row.granted.max(round.has_served(line.first.caller).into());
-        row.class_after(0) == Some(class) && due > settled
+    fn rank(&self, candidate: &Candidate, class: Class) -> Rank {
+        let common = &self.record.head;
+        candidate.rank(&common.usage, common.discipline(class, self.now))
     }
 
-    fn pick_up(&mut self, line: &Line) -> Option<Duty> {
+    fn pick_up(&mut self, queue: &LocalQueue) -> Option<Duty> {
         let mine = self.my_row();
         let class = mine.class_after(0).filter(|_| mine.granted > 0)?;
-        let place = line.first(class)?;
-        let caller = mine.line.first.caller;
-        let round_is_over = self.record.head.rounds[class].has_served(caller)
-            && !self
-                .responsive_rows()
-                .any(|(_, row)| self.has_caller_due(row, class));
-        let round = &mut self.record.head.rounds[class];
-        if round_is_over {
-            round.restart();
-        }
-        round.serve(caller);
+        let place = queue.first(class)?;
+        self.record.head.usage.serve(mine.queue.first.flow);
         self.edit_mine(|row| {
             row.granted -= 1;
             row.in_flight += 1;
-            row.line.waiting[class] -= 1;
+            row.queue.waiting[class] -= 1;
         });
         Some(Duty::Admit(place))
     }
 
-    /// A queue past its size loses the last waiter of the heaviest caller in the lowest class.
+    /// A queue past its size loses the waiter of the lowest class that would be served last.
     fn trim_count(&mut self) -> Option<Duty> {
         let excess = self
             .record
-            .sum(Row::queued)
+            .sum(WorkerRow::queued)
             .checked_sub(self.record.head.limits.queue_size.into())?;
         if excess == 0 || self.expects_spare_back() {
             return None;
         }
         let class = self.choose_loser(|transaction, row| {
             let class = row.lowest_class().filter(|_| row.queued() > 0)?;
-            Some((class, transaction.burden(row, class)))
+            Some((class, transaction.rank(&row.queue.last, class)))
         })?;
         // After the size has shrunk, each row drops its share at once.
-        let mine = u64::from(self.my_row().line.waiting[class]);
-        let all = self.record.sum(|row| row.line.waiting[class].into());
+        let mine = u64::from(self.my_row().queue.waiting[class]);
+        let all = self.record.sum(|row| row.queue.waiting[class].into());
         let count = (excess.saturating_mul(mine) / all.max(1)).max(1).min(mine) as u32;
-        self.edit_mine(|row| row.line.waiting[class] -= count);
+        self.edit_mine(|row| row.queue.waiting[class] -= count);
         Some(Duty::DropLast { class, count })
     }
 
-    /// Of the rows with waiters in `class`, the one with the highest burden loses one.
-    fn burden(&self, row: &Row, class: Class) -> (u64, u32, u64) {
-        let last = row.line.last;
-        let callers_waiters = self.record.sum(|other| {
-            let same = other.line.last.caller == last.caller && other.lowest_class() == Some(class);
-            if same {
-                other.line.last.count.into()
-            } else {
-                0
-            }
-        });
-        // Oldest first, ties go against the arrival. Newest first, against the stalest waiter.
-        let staleness = match self.record.head.direction(class, self.now) {
-            Direction::OldestFirst => 0,
-            Direction::NewestFirst => self.now.saturating_sub(last.since),
-        };
-        (callers_waiters, last.is_retry, staleness)
-    }
-
-    /// A queue past its bytes loses the newest body in the lowest class that has one.
-    fn trim_bytes(&mut self, line: &Line) -> Option<Duty> {
-        let bytes = self
-            .record
-            .sum(|row| row.line.bytes.0.into_iter().fold(0, u64::saturating_add));
-        if bytes <= self.record.head.limits.queue_bytes || self.expects_spare_back() {
+    /// A queue past its bytes loses a large request of the lowest class that holds many of them.
+    fn trim_bytes(&mut self, queue: &LocalQueue) -> Option<Duty> {
+        let bytes = Class::ALL.map(|class| self.record.sum(|row| row.queue.bytes[class]));
+        let total = bytes.into_iter().fold(0, u64::saturating_add);
+        if total <= self.record.head.limits.queue_bytes || self.expects_spare_back() {
             return None;
         }
-        let class = self.choose_loser(|_, row| {
-            let class = Class::ALL
-                .into_iter()
-                .rfind(|&class| row.line.bytes[class] > 0);
-            class.filter(|_| row.queued() > 0).map(|class| (class, ()))
+        let is_large = |&class: &Class| PerClass(bytes)[class] >= total / 8;
+        let class = Class::ALL.into_iter().rfind(is_large)?;
+        self.choose_loser(|_, row| {
+            let mean = row.queue.bytes[class].checked_div(row.queue.waiting[class].into())?;
+            (row.queued() > 0).then_some((class, mean))
         })?;
-        let (place, waiter) = line.newest_with_body(class)?;
+        let (place, bytes) = queue.largest(class)?;
         self.edit_mine(|row| {
-            row.line.waiting[class] -= 1;
-            row.line.bytes[class] -= u64::from(waiter.bytes);
+            row.queue.waiting[class] -= 1;
+            row.queue.bytes[class] -= u64::from(bytes);
         });
-        Some(Duty::DropBody(place))
+        Some(Duty::DropLargest(place))
     }
 
     /// The class to drop from, if the worker's row scores highest. If another's does, it is woken.
     fn choose_loser<Score: Ord>(
         &mut self,
-        score: impl Fn(&Self, &Row) -> Option<(Class, Score)>,
+        score: impl Fn(&Self, &WorkerRow) -> Option<(Class, Score)>,
     ) -> Option<Class> {
         let scores = self
             .responsive_rows()
@@ -269,7 +243,7 @@ impl<'a> Transaction<'a> {
 
     /// However small the count, this holds at least one slot before it must be exact.
     fn is_tight(&self) -> bool {
-        self.taken() >= self.exact_by() * 7 / 8 || self.record.sum(Row::waiting) > 0
+        self.taken() >= self.exact_by() * 7 / 8 || self.record.sum(WorkerRow::waiting) > 0
     }
 
     fn exact_by(&self) -> u64 {
@@ -282,7 +256,7 @@ impl<'a> Transaction<'a> {
         self.responsive_rows().any(|(_, row)| row.spare > 0)
     }
 
-    fn responsive_rows(&self) -> impl Iterator<Item = (usize, &Row)> {
+    fn responsive_rows(&self) -> impl Iterator<Item = (usize, &WorkerRow)> {
         self.record
             .rows
             .iter()
@@ -290,7 +264,7 @@ impl<'a> Transaction<'a> {
             .filter(|(_, row)| !row.has_stalled(self.now))
     }
 
-    fn wake_where(&mut self, is_wanted: impl Fn(usize, &Row) -> bool) {
+    fn wake_where(&mut self, is_wanted: impl Fn(usize, &WorkerRow) -> bool) {
         for (index, row) in self.record.rows.iter_mut().enumerate() {
             if index != self.mine && row.woken_at == 0 && is_wanted(index, row) {
                 row.woken_at = self.now;
@@ -300,22 +274,22 @@ impl<'a> Transaction<'a> {
     }
 
     fn taken(&self) -> u64 {
-        self.record.sum(Row::taken)
+        self.record.sum(WorkerRow::taken)
     }
 
     fn limit_for(&self, class: Class) -> u64 {
         self.record.limits().limit_for(class).into()
     }
 
-    fn my_row(&self) -> Row {
+    fn my_row(&self) -> WorkerRow {
         self.record
             .rows
             .get(self.mine)
             .copied()
-            .unwrap_or(Row::zeroed())
+            .unwrap_or(WorkerRow::zeroed())
     }
 
-    fn edit_mine(&mut self, edit: impl FnOnce(&mut Row)) {
+    fn edit_mine(&mut self, edit: impl FnOnce(&mut WorkerRow)) {
         if let Some(row) = self.record.rows.get_mut(self.mine) {
             edit(row);
         }

@@ -1,11 +1,14 @@
 //! A pool's slots and queue.
 
+use std::rc::Rc;
+
 use serde::Deserialize;
 
 use super::{Brownout, Mode};
+use crate::request::Rules;
 use crate::time::Micros;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Pool {
     /// Empty for the default pool.
     pub name: String,
@@ -13,6 +16,8 @@ pub struct Pool {
     pub limit: Limit,
     pub reserve: Reserve,
     pub per_caller: Option<u32>,
+    /// The first that matches gives a request's weight. Otherwise that is 1.
+    pub weights: Rc<Rules<f64>>,
     pub release: Release,
     pub queue: Queue,
     pub brownout: Option<Brownout>,
@@ -65,15 +70,17 @@ pub enum Release {
     Headers,
     /// At the end, but at most a second after the response begins.
     Soon,
+    /// As `soon`, but the streams of an endpoint keep their slots if the service ends most of them.
+    Auto,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Queue {
     /// `None` leaves it to the controller.
     pub size: Option<u32>,
-    /// `None` leaves it to the controller.
-    pub timeout: Option<Micros>,
-    /// Of the bodies that wait, by their `Content-Length`.
+    /// By class, from the highest. `None` leaves it to the controller.
+    pub timeouts: [Option<Micros>; 4],
+    /// Of the requests that wait: their headers, and their bodies by `Content-Length`.
     pub max_bytes: u64,
     pub order: Order,
 }
@@ -82,7 +89,7 @@ pub struct Queue {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
-    /// Oldest first while the queue is short-lived, newest first while it stands.
+    /// Oldest first while the queue is short-lived. While it stands, by cohort and then newest first.
     #[default]
     Adaptive,
     Fifo,

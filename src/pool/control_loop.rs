@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use crate::Context;
 use crate::control::{
-    Controller, Guidance, Health, Meter, Moment, Occupancy, Parameters, Report, Setting,
+    Controller, Guidance, Health, Label, Meter, Moment, Occupancy, Parameters, Report, Setting,
 };
 use crate::degrade;
-use crate::gate::{Gate, Limits, Snapshot};
-use crate::policy::{self, Mode, Order, Policy};
+use crate::gate::{Gate, Limits, PerClass, Snapshot};
+use crate::policy::{self, Class, Mode, Order, Policy};
 use crate::store::{self, Membership, Namespace};
 use crate::time::{MILLISECOND, Micros, SECOND};
 
@@ -39,8 +39,8 @@ impl ControlLoop {
     pub fn new(namespace: &Namespace, whole: &Policy, policy: &policy::Pool, name: &str) -> Self {
         // A limit that was never enforced says little about one that is.
         let kind = match policy.mode {
-            Mode::Enforce => "controller.7",
-            Mode::Observe => "observer.7",
+            Mode::Enforce => "controller.8",
+            Mode::Observe => "observer.8",
         };
         Self {
             key: namespace.key(kind, name),
@@ -169,7 +169,7 @@ impl ControlLoop {
                 .is_some_and(|at| 2 * waited >= at.saturating_sub(now));
             let waited = if is_urgent { Micros::MAX } else { waited };
             treatments
-                .of(waiter.endpoint)
+                .of(Label::new(waiter.flow.endpoint, waiter.flow.caller))
                 .passes(waited, snapshot.is_behind(waiter.class))
         });
     }
@@ -179,7 +179,15 @@ impl ControlLoop {
         // The policy's bounds are on waits that end in a refusal. A test has its own.
         let may_refuse = setting.may_refuse;
         let size = queue.size.filter(|_| may_refuse);
-        let timeout = queue.timeout.filter(|_| may_refuse);
+        let timeout = |class| {
+            let usual = match class {
+                Class::Critical => setting.critical_timeout,
+                _ => setting.queue_timeout,
+            };
+            PerClass(queue.timeouts)[class]
+                .filter(|_| may_refuse)
+                .unwrap_or(usual)
+        };
         let ordinary_limit = setting
             .limit
             .saturating_sub(self.policy.reserve.of(setting.limit));
@@ -194,8 +202,8 @@ impl ControlLoop {
             may_refuse: may_refuse.into(),
             queue_size: size.unwrap_or(setting.queue_size),
             queue_bytes: queue.max_bytes,
-            queue_timeout: timeout.unwrap_or(setting.queue_timeout),
-            critical_timeout: timeout.unwrap_or(setting.critical_timeout),
+            timeouts: PerClass(Class::ALL.map(timeout)),
+            service_time: setting.service_time,
             standing_after: match queue.order {
                 Order::Adaptive => setting.standing_after,
                 Order::Fifo => Micros::MAX,

@@ -20,7 +20,7 @@ use counts::Counts;
 use response::StatusSampler;
 use stats::PoolStats;
 
-use crate::control::{Grace, Meter};
+use crate::control::{Meter, Streams};
 use crate::degrade::{PoolView, Readings};
 use crate::gate::{Gate, Verdict};
 use crate::policy::{self, Class, Policy};
@@ -44,7 +44,7 @@ struct Parts {
     control: ControlLoop,
     counts: Counts,
     statuses: StatusSampler,
-    grace: Grace,
+    streams: Streams,
     stats: PoolStats,
 }
 
@@ -53,12 +53,12 @@ impl Pool {
         let named = whole.pools.iter().find(|pool| pool.name == name);
         let policy = named.unwrap_or(&whole.default_pool).clone();
         let parts = Parts {
-            gate: Gate::new(namespace.key("gate.2", &name), Topic::Pool(index), me),
+            gate: Gate::new(namespace.key("gate.3", &name), Topic::Pool(index), me),
             meter: Meter::default(),
             control: ControlLoop::new(namespace, whole, &policy, &name),
             counts: Counts::new(namespace.clone()),
             statuses: StatusSampler::default(),
-            grace: Grace::default(),
+            streams: Streams::default(),
             stats: PoolStats::default(),
         };
         Self {

@@ -9,11 +9,11 @@ use smallvec::SmallVec;
 use super::response::{ResponseHead, grpc_ending};
 use super::{Parts, Pool};
 use crate::Context;
-use crate::control::{Ending, Label, Stamp};
+use crate::control::{Ending, Label, Stamp, streams};
 use crate::degrade::PoolView;
-use crate::gate::{Place, ShedReason, Waiter};
+use crate::gate::{Flow, Place, ShedReason, Waiter};
 use crate::policy::{Class, Mode, Release};
-use crate::request::Request;
+use crate::request::{Attribute, Attributes, Request};
 use crate::store::{Membership, Secret};
 use crate::time::{MILLISECOND, Micros};
 
@@ -23,12 +23,16 @@ const MOST_OF_A_TRACE: u32 = 8;
 pub struct Permit {
     pool: Rc<Pool>,
     label: Label,
+    /// Known if the request met the pool near its limit.
+    flow: Option<Flow>,
     /// Its entries in the counts of callers and traces.
     counted_as: SmallVec<[u64; 2]>,
     /// The key of its trace, until that is among them.
     trace: Option<u64>,
     /// From when the request goes to the service until it is released.
     slot: Option<Slot>,
+    /// Of a stream that has given its slot back.
+    stream: Option<Box<Stamp>>,
 }
 
 struct Slot {
@@ -37,31 +41,45 @@ struct Slot {
     responded_at: Option<Micros>,
     /// What it counts as if it ends now.
     ending: Ending,
+    is_charged: bool,
 }
 
 /// What came of asking for a slot.
 #[derive(Clone, Copy)]
 pub enum Entry {
     Granted,
-    Queued(Place),
+    /// It has no place in `observe` mode.
+    Queued(Option<Place>),
     Refused(ShedReason),
 }
 
 impl Permit {
     /// It holds nothing yet.
-    pub fn new(pool: Rc<Pool>, request: &Request, secret: Secret) -> Self {
+    pub fn new(pool: Rc<Pool>, request: &Request, secret: Secret, now: Micros) -> Self {
+        let parts = pool.parts.borrow();
+        let endpoint = parts.streams.endpoint(request.endpoint(secret));
         // Callers and traces cost host calls, so they are followed only while the pool is not calm.
-        let is_strained = pool.parts.borrow().control.guidance.is_strained;
-        let caller = || (request.caller().id(secret) as u16).max(1);
+        let is_strained = parts.control.guidance.is_strained;
+        let is_near_limit = is_strained || !parts.gate.has_spare(now);
+        drop(parts);
         let trace = is_strained.then(|| request.trace_id()).flatten();
+        let flow = is_near_limit.then(|| flow(&pool, request, endpoint, secret));
         Self {
-            label: Label {
-                endpoint: request.endpoint(secret),
-                caller: if is_strained { caller() } else { 0 },
+            label: match flow.filter(|_| is_strained) {
+                Some(flow) => Label {
+                    is_traced: trace.is_some(),
+                    ..Label::new(endpoint, flow.caller)
+                },
+                None => Label {
+                    endpoint,
+                    ..Label::default()
+                },
             },
+            flow,
             counted_as: SmallVec::new(),
             trace: trace.map(|id| key(secret, (pool.index, id))),
             slot: None,
+            stream: None,
             pool,
         }
     }
@@ -70,8 +88,10 @@ impl Permit {
         &self.pool
     }
 
-    pub fn endpoint(&self) -> u32 {
-        self.label.endpoint
+    /// What the queue needs to know of the request. It can cost a host call.
+    pub fn flow(&self, request: &Request, secret: Secret) -> Flow {
+        let find = || flow(&self.pool, request, self.label.endpoint, secret);
+        self.flow.unwrap_or_else(find)
     }
 
     /// The pool, for the marks of this request.
@@ -79,7 +99,7 @@ impl Permit {
         let view = self.pool.view();
         let treatments = &self.pool.parts.borrow().control.guidance.treatments;
         PoolView {
-            is_unaffected: treatments.was_unaffected(self.label.endpoint),
+            is_unaffected: treatments.was_unaffected(self.label),
             ..view
         }
     }
@@ -89,10 +109,10 @@ impl Permit {
         &mut self,
         cx: &Context,
         membership: &Membership,
-        caller: impl FnOnce() -> u64,
+        caller: impl FnOnce(&Self) -> u32,
     ) -> bool {
         self.pool.policy.per_caller.is_none_or(|cap| {
-            let caller = key(membership.secret(), (self.pool.index, caller()));
+            let caller = key(membership.secret(), (self.pool.index, caller(self)));
             let counts = &mut self.pool.parts.borrow_mut().counts;
             let is_counted = counts.try_add(cx, membership, caller, cap);
             self.counted_as.extend(is_counted.then_some(caller));
@@ -106,16 +126,17 @@ impl Permit {
         cx: &mut Context,
         membership: &Membership,
         class: Class,
-        waiter: impl FnOnce() -> Waiter,
+        waiter: impl FnOnce(&Self) -> Waiter,
     ) -> Entry {
         if self.try_acquire(cx, class) || self.join_trace(cx, membership) {
             return Entry::Granted;
         }
-        let waiter = waiter();
+        let waiter = waiter(self);
+        self.flow = Some(waiter.flow);
         match self.pool.parts.borrow_mut().gate.wait(cx, waiter) {
             ControlFlow::Break(Ok(())) => Entry::Granted,
             ControlFlow::Break(Err(reason)) => Entry::Refused(reason),
-            ControlFlow::Continue(place) => Entry::Queued(place),
+            ControlFlow::Continue(place) => Entry::Queued(Some(place)),
         }
     }
 
@@ -134,7 +155,7 @@ impl Permit {
         } else if snapshot.limits.queue_size == 0 {
             Entry::Refused(ShedReason::Limit)
         } else {
-            Entry::Queued(0)
+            Entry::Queued(None)
         }
     }
 
@@ -171,14 +192,19 @@ impl Permit {
     ) {
         self.count_trace(cx, membership);
         let parts = &mut *self.pool.parts.borrow_mut();
-        let treatment = parts.control.guidance.treatments.of(self.label.endpoint);
+        let treatment = parts.control.guidance.treatments.of(self.label);
         let meter = &mut parts.meter;
         let mut stamp = meter.forward(cx.rng.u32(..), self.label, !treatment.is_counted(), waited);
         if !has_body {
             meter.start(&mut stamp, cx.now);
         }
         parts.gate.uncounted = meter.uncounted();
+        let charged = self.flow.filter(|_| treatment.is_counted());
+        if let Some(flow) = charged {
+            parts.gate.start_charging(flow);
+        }
         self.slot = Some(Slot {
+            is_charged: charged.is_some(),
             stamp,
             forwarded_at: cx.now,
             responded_at: None,
@@ -212,7 +238,8 @@ impl Permit {
         match self.pool.policy.release {
             _ if is_upgrade => Some(now),
             Release::Headers => Some(now),
-            Release::Soon => Some(now + parts.grace.span()),
+            Release::Auto if streams::is_of_streams(self.label.endpoint) => None,
+            Release::Soon | Release::Auto => Some(now + parts.streams.grace()),
             Release::End => None,
         }
     }
@@ -224,11 +251,39 @@ impl Permit {
         }
     }
 
-    /// The response has ended.
-    pub fn finish(&mut self, cx: &mut Context, membership: &Membership) {
-        if let Some(slot) = self.slot.as_ref().filter(|it| it.ending == Ending::Served) {
-            let duration = cx.now.saturating_sub(slot.forwarded_at);
-            self.pool.parts.borrow_mut().grace.learn(duration);
+    /// The response has outlasted its grace, and goes on without a slot.
+    pub fn begin_stream(&mut self, cx: &mut Context, membership: &Membership) {
+        let may_be_work =
+            |it: &&Slot| it.ending == Ending::Served && self.pool.policy.release == Release::Auto;
+        if let Some(slot) = self.slot.as_ref().filter(may_be_work) {
+            self.stream = Some(Box::new(slot.stamp));
+            self.pool
+                .parts
+                .borrow_mut()
+                .streams
+                .begin(self.label.endpoint);
+        }
+        self.release(cx, membership);
+    }
+
+    /// The response has ended, or broken off.
+    pub fn finish(&mut self, cx: &mut Context, membership: &Membership, exchange: &dyn Attributes) {
+        let is_whole = || {
+            let flags = exchange.get(Attribute::ResponseFlags);
+            flags.into_iter().flatten().all(|byte| byte == 0)
+        };
+        if let Some(stamp) = self.stream.take().filter(|_| is_whole()) {
+            let parts = &mut *self.pool.parts.borrow_mut();
+            parts.streams.end(self.label.endpoint);
+            parts.meter.end_stream(*stamp, cx.now);
+        }
+        if let Some(slot) = self.slot.as_mut().filter(|it| it.ending == Ending::Served) {
+            if !streams::is_of_streams(self.label.endpoint) {
+                let duration = cx.now.saturating_sub(slot.forwarded_at);
+                self.pool.parts.borrow_mut().streams.learn(duration);
+            } else if !is_whole() {
+                slot.ending = Ending::Abandoned;
+            }
         }
         self.release(cx, membership);
     }
@@ -245,6 +300,9 @@ impl Permit {
                 let latency = responded_at.saturating_sub(slot.forwarded_at);
                 parts.stats.record_latency(cx, &self.pool.name, latency);
             }
+            if let Some(flow) = self.flow.filter(|_| slot.is_charged) {
+                parts.gate.stop_charging(flow);
+            }
             parts.gate.uncounted = parts.meter.uncounted();
             parts.gate.release(cx);
         }
@@ -254,7 +312,7 @@ impl Permit {
     fn try_acquire(&self, cx: &mut Context, class: Class) -> bool {
         let parts = &mut *self.pool.parts.borrow_mut();
         parts.meter.arrive();
-        let treatment = parts.control.guidance.treatments.of(self.label.endpoint);
+        let treatment = parts.control.guidance.treatments.of(self.label);
         if treatment.passes(0, parts.gate.snapshot().is_behind(class)) {
             parts.gate.try_pass(cx, treatment.is_counted())
         } else {
@@ -286,4 +344,15 @@ fn key(secret: Secret, parts: impl Hash) -> u64 {
     let mut hasher = secret.hasher();
     parts.hash(&mut hasher);
     hasher.finish()
+}
+
+fn flow(pool: &Pool, request: &Request, endpoint: u32, secret: Secret) -> Flow {
+    let weight = pool.policy.weights.first(request).map(|(_, it)| *it);
+    Flow {
+        caller: request.caller().id(secret) as u32,
+        endpoint,
+        weight: weight.map_or(Flow::USUAL_WEIGHT, |it| {
+            (it * f64::from(Flow::USUAL_WEIGHT)).round() as u32
+        }),
+    }
 }

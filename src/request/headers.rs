@@ -96,6 +96,16 @@ impl<'a> Request<'a> {
         self.number("content-length").unwrap_or(0)
     }
 
+    /// Of its headers, and of its body if it declares that.
+    pub fn bytes(&self) -> u64 {
+        let headers = self
+            .headers
+            .iter()
+            .map(|(name, value)| name.len() + value.len());
+        self.content_length()
+            .saturating_add(headers.sum::<usize>() as u64)
+    }
+
     fn number(&self, name: &str) -> Option<u64> {
         parse(self.header(name)?)
     }

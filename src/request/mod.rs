@@ -14,6 +14,7 @@ mod pattern;
 mod per;
 mod query;
 mod rules;
+mod task;
 #[cfg(test)]
 mod tests;
 

@@ -5,9 +5,11 @@
 //! | [`sample`] | What did like requests experience? |
 //! | [`detect`] | Is the service full? |
 //! | [`size`] | Where is its knee? |
+//! | [`bulkhead`] | Or is it one dear endpoint or caller that fills it? |
 //!
 //! This file moves a pool between its [`State`]s, and `docs/capacity.md` has the diagram.
 
+mod bulkhead;
 mod detect;
 mod parameters;
 mod sample;
@@ -21,8 +23,11 @@ pub use parameters::Parameters;
 pub use sample::ENDPOINTS;
 
 use super::reason::StoredReason;
-use super::{Bounds, Ending, Guidance, Reason, Report, State, Tick, Treatment, Treatments};
+use super::{
+    Bounds, Ending, Guidance, Reason, Report, State, Tick, Treatment, Treatments, streams,
+};
 use crate::time::{Micros, SECOND, as_seconds};
+use bulkhead::{Bulkhead, Finding};
 use detect::{Drain, Expiry, Outcome, Scope, Test};
 use sample::{Endpoint, EndpointSet, Reading, Samples};
 use size::Sizing;
@@ -39,6 +44,9 @@ pub(super) struct Auto {
     limit: f64,
     /// When a request that counts in the limit last ended, or nothing waited.
     heard_at: Micros,
+    /// 1 from when a bulkhead has not helped until the pool is calm again.
+    has_tried_bulkhead: u64,
+    bulkhead: Bulkhead,
     drain: Drain,
     expiry: Expiry,
     /// From here on, what the state does not use is left out of the shared record.
@@ -65,7 +73,9 @@ impl Auto {
             EndpointSet::ALL.without(judged),
             judged.without(self.scope.affected),
         );
-        if state == State::Testing {
+        if self.has_bulkhead() {
+            self.bulkhead.absorb(report);
+        } else if state == State::Testing {
             self.test.absorb(report);
         }
         if report
@@ -83,13 +93,25 @@ impl Auto {
         if tick.elapsed >= IDLE_AFTER {
             self.open(Reason::Calm);
         }
-        if !tick.is_binding {
+        // A dear flow is silent for long by nature.
+        if !tick.is_binding || self.has_bulkhead() {
             self.heard_at = tick.now;
         }
         let state = self.reason().state();
         self.samples
             .step(tick, state == State::Open && is_explained);
-        if let Some(drain) = Drain::after_collapse(
+        if !self.samples.is_strained() {
+            (self.bulkhead, self.has_tried_bulkhead) = (Bulkhead::zeroed(), 0);
+        }
+        let previous = (state == State::Testing).then(|| self.test.previous());
+        if self.has_bulkhead() {
+            self.continue_bulkhead(tick);
+        } else if self.may_try_bulkhead(tick)
+            && self.bulkhead.try_start(&self.samples, previous, tick)
+        {
+            (self.reason, self.scope) = (Reason::DearFlow.into(), Scope::zeroed());
+            self.samples.cohort.restart(tick, 0);
+        } else if let Some(drain) = Drain::after_collapse(
             &mut self.samples,
             &mut self.scope,
             (state, self.limit),
@@ -120,6 +142,7 @@ impl Auto {
             }
         }
         self.limit = bounds.confine(match self.reason().state() {
+            _ if self.has_bulkhead() => self.bulkhead.limit(),
             State::Open => self.samples.baseline.headroom(p),
             State::Testing => self.test.limit(),
             State::Full => self.sizing.slots(tick),
@@ -135,6 +158,18 @@ impl Auto {
     pub fn guidance(&self, p: &Parameters) -> Guidance {
         let (state, baseline) = (self.reason().state(), &self.samples.baseline);
         let mut treatments = Treatments::default();
+        if self.has_bulkhead() {
+            let treatment = match state {
+                State::Full => Treatment::Limited,
+                _ => Treatment::Held((p.bulkhead_seconds * SECOND as f64) as Micros),
+            };
+            treatments.bulkhead = Some((self.bulkhead.flow(), treatment));
+            return Guidance {
+                treatments,
+                is_strained: true,
+                ..Guidance::default()
+            };
+        }
         for (index, endpoint) in self.samples.endpoints.iter() {
             let is_exempt = self.scope.exempt.with(self.scope.set_aside).contains(index);
             let treatment = match state {
@@ -147,6 +182,12 @@ impl Auto {
                     if !self.scope.affected.is_empty() && !self.scope.affected.contains(index) =>
                 {
                     Treatment::Exempt
+                }
+                // A stream's client may wait for hours for its end, but not for its headers.
+                _ if streams::is_of_streams(endpoint.hash)
+                    && !(state == State::Testing && self.scope.affected.contains(index)) =>
+                {
+                    Treatment::Held((p.least_wait * SECOND as f64) as Micros)
                 }
                 _ if !baseline.is_known(p) => {
                     Treatment::Held((p.cold_wait * SECOND as f64) as Micros)
@@ -172,6 +213,7 @@ impl Auto {
     /// How many bytes at its end need not be kept.
     pub fn unused_bytes(&self) -> usize {
         match self.reason().state() {
+            _ if self.has_bulkhead() => size_of::<Sizing>() + size_of::<Test>(),
             State::Full => 0,
             State::Testing => size_of::<Sizing>(),
             State::Open | State::Draining => {
@@ -182,6 +224,36 @@ impl Auto {
 
     fn open(&mut self, reason: Reason) {
         self.reason = reason.into();
+    }
+
+    fn has_bulkhead(&self) -> bool {
+        matches!(
+            self.reason(),
+            Reason::DearFlow | Reason::OthersFollow { .. }
+        )
+    }
+
+    fn may_try_bulkhead(&self, tick: &Tick) -> bool {
+        self.samples.is_strained()
+            && self.samples.baseline.is_firm(tick.parameters)
+            && self.has_tried_bulkhead == 0
+            && self.scope.exempt.is_empty()
+            && !tick.is_observing
+    }
+
+    fn continue_bulkhead(&mut self, tick: &Tick) {
+        let is_proven = self.reason().state().is_proven();
+        match self.bulkhead.step(&mut self.samples, is_proven, tick) {
+            Finding::Pending => {}
+            Finding::Proven(reason) => self.reason = reason.into(),
+            Finding::DemandMet => self.open(Reason::DemandMet),
+            Finding::NotTheCause => {
+                self.has_tried_bulkhead = 1;
+                let limit =
+                    self.samples.baseline.headroom(tick.parameters) + f64::from(tick.in_flight);
+                self.start_test(Reason::LimitReached, limit, tick);
+            }
+        }
     }
 
     fn watch(&mut self, bounds: Bounds, tick: &Tick) {

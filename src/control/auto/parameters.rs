@@ -191,6 +191,33 @@ parameters! {
     /// The factor on the number in flight at which such room revokes the proof: over one doubling.
     revoking_rise: 2.8,
 
+    // The bulkhead.
+
+    /// The pool's calm latencies by which a flow is slower than the others when it is dear.
+    dear_factor: 3.0,
+    /// Requests that show that. Fewer may be its tail.
+    dear_requests: 5.0,
+    /// Its least share of the slots. It must also hold as many as all did in the calm.
+    dear_share: 0.2,
+    /// The factor on its calm rate or latency that an endpoint needs too, as a steady one is no cause.
+    grown_factor: 3.0,
+    /// Requests of the others that a round needs.
+    bulkhead_requests: 8.0,
+    /// The pool's calm latencies that a round lasts.
+    bulkhead_latencies: 6.0,
+    /// The others' quick latency over their calm median from which the dear flow gets fewer slots.
+    bulkhead_slow: 3.5,
+    /// The same from which they are taken to find a queue.
+    bulkhead_calm: 2.2,
+    /// The factor of such a step. A dear request cannot be taken back, so it is small.
+    bulkhead_step: 1.1,
+    /// The least share of a dear request's latency that the others spend behind it, if one blocks them.
+    least_blocked: 0.15,
+    /// Rounds in a row that the dear flow does not explain, after which it goes free.
+    unexplained_rounds: 2.0,
+    /// Seconds after which others that have not been back at their calm are slow for another reason.
+    bulkhead_seconds: 10.0,
+
     // Sizing: rounds and steps.
 
     /// The standard error of log latency that a round aims at while the limit takes large steps.

@@ -1,18 +1,21 @@
-//! `concurrency` and `queue`, at the top of the policy or in a pool.
+//! `concurrency`, at the top of the policy or in a pool.
+
+use std::rc::Rc;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::error::{PolicyError, Result, describe};
+use super::error::{At, PolicyError, Result, describe};
 use super::limits::MAX_IN_FLIGHT;
-use super::scalars::{Bytes, Count, Interval, as_number, as_share, whole_number};
-use crate::policy::{Limit, Order, Queue, Release, Reserve};
-
-const DEFAULT_MAX_QUEUED_BYTES: u64 = 64 << 20;
+use super::lists::each;
+use super::matching::{Matcher, WrittenMatch};
+use super::scalars::{Count, Interval, as_number, as_share, whole_number};
+use crate::policy::{Limit, Release, Reserve};
+use crate::request::{Rules, Stance};
 
 type Slots = Count<1, MAX_IN_FLIGHT>;
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[cfg_attr(
     feature = "schema",
     derive(schemars::JsonSchema),
@@ -34,8 +37,36 @@ pub(super) struct WrittenConcurrency {
     critical_reserve: Option<Reserve>,
     /// The most requests that one caller may have in flight or waiting.
     per_caller: Option<Slots>,
-    /// When a slot is freed. Default: end with fixed, otherwise soon.
+    /// The first that matches sets a request's share of a full pool, relative to the usual 1.
+    weights: Option<Vec<WrittenWeight>>,
+    /// When a slot is freed. Default: auto with the auto algorithm, end with fixed, otherwise soon.
     release: Option<Release>,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(
+    feature = "schema",
+    derive(schemars::JsonSchema),
+    schemars(rename = "Weight")
+)]
+#[serde(deny_unknown_fields)]
+struct WrittenWeight {
+    r#match: Option<WrittenMatch>,
+    weight: Weight,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) struct Weight(f64);
+
+impl TryFrom<Value> for Weight {
+    type Error = PolicyError;
+
+    fn try_from(value: Value) -> Result<Self> {
+        let weight = as_number(&value).filter(|it| (0.01..=100.0).contains(it));
+        let fault = || PolicyError::found(describe(&value), "a number from 0.01 to 100");
+        weight.map(Self).ok_or_else(fault)
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -80,14 +111,14 @@ pub(super) struct Concurrency {
 impl WrittenConcurrency {
     /// `top` is the section at the top of the policy, which is already known to be right. Of it,
     /// whatever does not fit this pool's algorithm is left aside.
-    pub(super) fn compile(self, top: Self) -> Result<Concurrency> {
+    pub(super) fn compile(&self, top: &Self) -> Result<Concurrency> {
         let algorithm = self.algorithm.or(top.algorithm).unwrap_or_default();
         self.reject_fields_unused_by(algorithm)?;
         let limit = self.limit(top, algorithm)?;
-        let usual_release = if algorithm == Algorithm::Fixed {
-            Release::End
-        } else {
-            Release::Soon
+        let usual_release = match algorithm {
+            Algorithm::Auto => Release::Auto,
+            Algorithm::Fixed => Release::End,
+            Algorithm::Aimd | Algorithm::None => Release::Soon,
         };
         Ok(Concurrency {
             limit,
@@ -102,7 +133,25 @@ impl WrittenConcurrency {
         })
     }
 
-    fn reject_fields_unused_by(self, algorithm: Algorithm) -> Result<()> {
+    /// Call once. `None` if it has no `weights` of its own.
+    pub(super) fn take_weights(&mut self, matcher: &Matcher) -> Result<Option<Rc<Rules<f64>>>> {
+        let compile = |WrittenWeight {
+                           r#match,
+                           weight: Weight(weight),
+                       }| {
+            let stance = if weight > 1.0 {
+                Stance::Grants
+            } else {
+                Stance::Restricts
+            };
+            Ok((matcher.of_rule(r#match, stance)?, weight))
+        };
+        let rules = self.weights.take().map(|written| each(written, compile));
+        let rules = rules.transpose().at("weights").at("concurrency")?;
+        Ok(rules.map(|rules| Rules::new(rules).into()))
+    }
+
+    fn reject_fields_unused_by(&self, algorithm: Algorithm) -> Result<()> {
         let adapts = matches!(algorithm, Algorithm::Auto | Algorithm::Aimd);
         let (field, needs) = if self.limit.is_some() && algorithm != Algorithm::Fixed {
             (
@@ -122,7 +171,7 @@ impl WrittenConcurrency {
         Err(PolicyError::new(format_args!("this needs {needs}")).at(field))
     }
 
-    fn limit(self, top: Self, algorithm: Algorithm) -> Result<Limit> {
+    fn limit(&self, top: &Self, algorithm: Algorithm) -> Result<Limit> {
         Ok(match algorithm {
             Algorithm::None => Limit::None,
             Algorithm::Fixed => {
@@ -151,7 +200,7 @@ impl WrittenConcurrency {
         })
     }
 
-    fn bounds(self, top: Self) -> Result<(u32, u32)> {
+    fn bounds(&self, top: &Self) -> Result<(u32, u32)> {
         let min = self.min.or(top.min).map_or(1, |Count(min)| min);
         let max = self.max.or(top.max).map_or(MAX_IN_FLIGHT, |Count(max)| max);
         if min > max {
@@ -163,7 +212,7 @@ impl WrittenConcurrency {
     }
 
     /// A count that would take all of a pool's slots, or that it cannot use, becomes a share.
-    fn reserve_handed_down(self, to: Limit) -> Reserve {
+    fn reserve_handed_down(&self, to: Limit) -> Reserve {
         match (self.critical_reserve, self.limit) {
             (Some(Reserve::Slots(slots)), Some(Count(own_limit))) => match to {
                 Limit::Fixed(limit) if slots < limit || limit == own_limit => Reserve::Slots(slots),
@@ -191,40 +240,5 @@ fn checked_reserve(reserve: Reserve, limit: Limit) -> Result<Reserve> {
             ))
         }
         _ => Ok(reserve),
-    }
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[cfg_attr(
-    feature = "schema",
-    derive(schemars::JsonSchema),
-    schemars(rename = "Queue")
-)]
-#[serde(deny_unknown_fields)]
-pub(super) struct WrittenQueue {
-    /// How many requests may wait. 0 refuses at once. Default: follows the limit.
-    size: Option<Count<0, MAX_IN_FLIGHT>>,
-    /// How long a request may wait. Default: follows the service's latency.
-    timeout: Option<Interval>,
-    /// Of request bodies that may wait, by Content-Length. Default: 67108864.
-    max_bytes: Option<Bytes>,
-    /// Default: adaptive.
-    order: Option<Order>,
-}
-
-impl WrittenQueue {
-    pub(super) fn compile(self, top: Self) -> Queue {
-        Queue {
-            size: self.size.or(top.size).map(|Count(size)| size),
-            timeout: self
-                .timeout
-                .or(top.timeout)
-                .map(|Interval(timeout)| timeout),
-            max_bytes: self
-                .max_bytes
-                .or(top.max_bytes)
-                .map_or(DEFAULT_MAX_QUEUED_BYTES, |Bytes(bytes)| bytes),
-            order: self.order.or(top.order).unwrap_or_default(),
-        }
     }
 }

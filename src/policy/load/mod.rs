@@ -15,6 +15,7 @@ mod lists;
 mod matching;
 mod pool;
 mod probes;
+mod queue;
 mod rate;
 mod reader;
 mod responses;
@@ -92,7 +93,7 @@ struct WrittenPolicy {
     /// How many requests each pool may have in flight.
     concurrency: Option<concurrency::WrittenConcurrency>,
     /// Where requests wait for a slot.
-    queue: Option<concurrency::WrittenQueue>,
+    queue: Option<queue::WrittenQueue>,
     /// When the service is asked to do less for each request. `false` turns it off.
     brownout: Option<pool::BrownoutOrFlag>,
     /// The first that matches applies. Otherwise each upstream cluster is a pool.
@@ -157,7 +158,7 @@ impl WrittenPolicy {
             .unwrap_or_default()
             .compile(name.as_deref())
             .at("fleet")?;
-        let top = Sections::top(self.concurrency, self.queue, self.brownout)?;
+        let top = Sections::top(self.concurrency, self.queue, self.brownout, matcher)?;
         let pools = Pools::compile(&top, self.pools, &environment)?;
         let (address, classes) = (
             self.address.unwrap_or_default(),

@@ -1,13 +1,16 @@
 //! `pools`, and the default pool that the top of the policy describes.
 
+use std::rc::Rc;
+
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Environment;
-use super::concurrency::{WrittenConcurrency, WrittenQueue};
+use super::concurrency::WrittenConcurrency;
 use super::error::{At, Result};
 use super::lists::{each, require_unique};
-use super::matching::WrittenMatch;
+use super::matching::{Matcher, WrittenMatch};
+use super::queue::WrittenQueue;
 use super::reader::Reader;
 use super::scalars::{Interval, Name, Span};
 use super::trigger::{self, DEFAULT_RAMP, WrittenTrigger};
@@ -68,9 +71,10 @@ impl BrownoutOrFlag {
 }
 
 /// The sections that the top of the policy and a pool have in common.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Sections {
     concurrency: WrittenConcurrency,
+    weights: Option<Rc<Rules<f64>>>,
     queue: WrittenQueue,
     brownout: Option<WrittenBrownout>,
 }
@@ -80,16 +84,19 @@ impl Sections {
         concurrency: Option<WrittenConcurrency>,
         queue: Option<WrittenQueue>,
         brownout: Option<BrownoutOrFlag>,
+        matcher: &Matcher,
     ) -> Result<Self> {
+        let mut concurrency = concurrency.unwrap_or_default();
         Ok(Self {
-            concurrency: concurrency.unwrap_or_default(),
+            weights: concurrency.take_weights(matcher)?,
+            concurrency,
             queue: queue.unwrap_or_default(),
             brownout: brownout.map_or(Ok(Some(WrittenBrownout::default())), |own| own.read())?,
         })
     }
 
     fn compile(
-        self,
+        &self,
         name: String,
         mode: Mode,
         top: &Self,
@@ -97,10 +104,13 @@ impl Sections {
     ) -> Result<Pool> {
         let concurrency = self
             .concurrency
-            .compile(top.concurrency)
+            .compile(&top.concurrency)
             .at("concurrency")?;
         let inherited = top.brownout.clone().unwrap_or_default();
-        let brownout = self.brownout.map(|own| own.compile(inherited, environment));
+        let brownout = self
+            .brownout
+            .clone()
+            .map(|own| own.compile(inherited, environment));
         Ok(Pool {
             name,
             mode,
@@ -108,7 +118,13 @@ impl Sections {
             reserve: concurrency.reserve,
             per_caller: concurrency.per_caller,
             release: concurrency.release,
-            queue: self.queue.compile(top.queue),
+            queue: self.queue.compile(&top.queue).at("queue")?,
+            weights: self
+                .weights
+                .as_ref()
+                .or(top.weights.as_ref())
+                .cloned()
+                .unwrap_or_default(),
             brownout: brownout.transpose().at("brownout")?,
         })
     }
@@ -139,8 +155,10 @@ impl WrittenBrownout {
 
 impl WrittenPool {
     fn compile(self, top: &Sections, environment: &Environment) -> Result<(Match, Pool)> {
+        let mut concurrency = self.concurrency.unwrap_or_default();
         let sections = Sections {
-            concurrency: self.concurrency.unwrap_or_default(),
+            weights: concurrency.take_weights(&environment.matcher)?,
+            concurrency,
             queue: self.queue.unwrap_or_default(),
             brownout: self
                 .brownout
@@ -172,7 +190,7 @@ impl Pools {
         written: Vec<WrittenPool>,
         environment: &Environment,
     ) -> Result<Self> {
-        let default = top.clone().compile(
+        let default = top.compile(
             String::new(),
             environment.mode,
             &Sections::default(),

@@ -8,11 +8,13 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use super::WrittenPolicy;
+use super::concurrency::Weight;
 use super::cost::{NumberOrCost, WrittenCost};
 use super::identity::MAX_HOPS;
 use super::limits::MAX_NAME_BYTES;
 use super::matching::ValuesByName;
 use super::pool::{BrownoutOrFlag, WrittenBrownout};
+use super::queue::{TimeoutByClass, Timeouts};
 use super::scalars::{
     Bytes, Count, HeaderName, Interval, Name, OneLine, ParameterName, Span, Text,
 };
@@ -92,4 +94,8 @@ inline_schema!(for NumberOrCost, |generator| {
 });
 inline_schema!(for BrownoutOrFlag, |generator| {
     "anyOf": [generator.subschema_for::<WrittenBrownout>(), {"type": "boolean"}]
+});
+inline_schema!(for Weight, |_| {"type": "number", "minimum": 0.01, "maximum": 100});
+inline_schema!(for Timeouts, |generator| {
+    "anyOf": [generator.subschema_for::<Interval>(), generator.subschema_for::<TimeoutByClass>()]
 });

@@ -158,10 +158,9 @@ fn obstacle(trigger: &Trigger, pool: &Pool) -> Option<String> {
             Some(format!("the queue holds at most {size}"))
         }
         Signal::QueueDelay => {
-            let timeout = pool
-                .queue
-                .timeout
-                .filter(|&timeout| (timeout as f64) < trigger.enter)?;
+            let longest = |most: Micros, it: Option<Micros>| Some(most.max(it?));
+            let timeout = pool.queue.timeouts.into_iter().try_fold(0, longest);
+            let timeout = timeout.filter(|&timeout| (timeout as f64) < trigger.enter)?;
             Some(format!(
                 "a request waits for at most {}ms",
                 timeout / MILLISECOND

@@ -21,8 +21,8 @@ pub mod world;
 
 pub use outcome::{Fate, Marks, Outcome, Point, Record, Tally};
 pub use scenario::{
-    Backend, Change, Contention, Cost, Fault, FaultKind, Load, Pause, Rate, Scenario, Seconds,
-    SelfCalls, Service, Work, micros,
+    Backend, Change, Contention, Cost, Fault, FaultKind, Load, Pause, Rate, Recorded, Scenario,
+    Seconds, SelfCalls, Service, Work, micros,
 };
 pub use simulation::Simulation;
 pub use spillway::RequestId;

@@ -74,6 +74,8 @@ pub struct Record {
     pub fate: Fate,
     /// Those of its task's earlier calls and of its self-calls too.
     pub marks: Marks,
+    /// The work that the service took on for it, for its self-calls and for its task's earlier calls.
+    pub work: Seconds,
     /// It went to a replica that a change singles out, or was drawn to hang or to be rejected.
     pub met_fault: bool,
     /// The value of `X-Shed`.
@@ -97,6 +99,8 @@ pub struct Tally {
     pub late: u64,
     /// Those of `failed` and `late` that [met a fault](Record::met_fault).
     pub lost_to_faults: u64,
+    /// What the service did for those served.
+    pub useful_work: Seconds,
     /// Of those served, from when the first attempt was due.
     #[serde(skip)]
     latencies_ms: Vec<f32>,
@@ -117,6 +121,7 @@ impl Tally {
         if record.fate.is_good() {
             self.browned_out += u64::from(record.marks.brownout);
             self.soft_killed += u64::from(record.marks.soft_kill);
+            self.useful_work += record.work;
             let latency = record.ended - record.due;
             self.latencies_ms.push(latency as f32 / MILLISECOND as f32);
         } else {
@@ -138,6 +143,7 @@ impl Tally {
             sum.failed += tally.failed;
             sum.late += tally.late;
             sum.lost_to_faults += tally.lost_to_faults;
+            sum.useful_work += tally.useful_work;
             sum.latencies_ms.extend(&tally.latencies_ms);
         }
         sum

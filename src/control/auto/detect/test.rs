@@ -59,6 +59,10 @@ impl Test {
         self.limit
     }
 
+    pub fn previous(&self) -> &Cohort {
+        &self.previous
+    }
+
     pub fn is_cut(&self) -> bool {
         self.is_cut != 0
     }

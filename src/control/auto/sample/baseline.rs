@@ -45,6 +45,16 @@ impl Baseline {
         self.seconds > p.firm_latencies * self.latency
     }
 
+    /// The mean, in seconds.
+    pub fn calm_latency(&self) -> f64 {
+        self.latency
+    }
+
+    /// Requests a second.
+    pub fn calm_rate(&self) -> f64 {
+        self.usual / self.latency
+    }
+
     pub fn usual_in_flight(&self) -> f64 {
         self.usual
     }
@@ -123,6 +133,11 @@ impl Baseline {
         !self.is_known(p) || (!tick.is_binding && f64::from(tick.in_flight) <= expected)
     }
 
+    /// The rate of arrivals over the calm's.
+    pub fn surge(&self) -> f64 {
+        self.lately_needed / self.usual
+    }
+
     /// Whether more arrive than did in the calm.
     pub fn is_surging(&self, p: &Parameters) -> bool {
         self.lately_needed > p.surge_factor * self.usual
@@ -145,6 +160,7 @@ impl Baseline {
         let all = kept
             .take(self.kept.min(KEPT as u64) as usize)
             .map(|(&seconds, endpoint)| Observation {
+                start: 0.0,
                 seconds: seconds.into(),
                 is_answer: true,
                 endpoint: endpoint.into(),

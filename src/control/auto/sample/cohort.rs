@@ -89,6 +89,8 @@ struct Entry {
 /// A latency, or for a request with no answer, a time that its latency exceeds.
 #[derive(Clone, Copy, Debug)]
 pub struct Observation {
+    /// In seconds after its cohort began.
+    pub start: f64,
     pub seconds: f64,
     pub is_answer: bool,
     pub endpoint: usize,
@@ -184,6 +186,12 @@ impl Cohort {
         mean.max(1.0)
     }
 
+    /// Its requests a second, those outside its sample included.
+    pub fn start_rate(&self) -> f64 {
+        self.traffic
+            .per_second(f64::from(self.count) * (f64::from(self.mask) + 1.0))
+    }
+
     /// Seconds since a request last ended.
     pub fn silence(&self, now: Micros) -> f64 {
         as_seconds(
@@ -204,6 +212,7 @@ impl Cohort {
         self.entries().iter().filter_map(move |entry| {
             let (age, duration) = (horizon - f64::from(entry.start), entry.duration.into());
             (age > 0.0).then_some(Observation {
+                start: entry.start.into(),
                 seconds: age.min(duration),
                 is_answer: entry.is_answered != 0 && duration <= age,
                 endpoint: entry.endpoint.into(),

@@ -14,6 +14,8 @@ const IDLE_AFTER: Micros = 10 * SECOND;
 const CALM_ANSWERS: f32 = 64.0;
 /// A client that waits this many times as long as others is of another kind.
 const PATIENT_FACTOR: f64 = 1.2;
+/// Seconds that its rates are means over.
+const RATE_SECONDS: (f64, f64) = (1.0, 3.0);
 const MOST_SKEW: f64 = 4.0;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -34,7 +36,13 @@ pub struct Endpoint {
     seen_at: Micros,
     /// The latest start of a request that was answered.
     pub answered_start: Micros,
-    /// Requests that started after that and were lost, and the start of the first of them.
+    /// Requests that have started since its last answer, and the start of the first of them.
+    unanswered: u64,
+    unanswered_start: Micros,
+    /// Starts a second: of late, and in the calm.
+    rate: f32,
+    calm_rate: f32,
+    /// Requests that started after `answered_start` and were lost, and the start of the first of them.
     pub losses: u64,
     pub lost_start: Micros,
     /// No request that started earlier counts as a loss.
@@ -81,6 +89,43 @@ impl Endpoint {
         self.calm_median() * p.slow_margin.exp()
     }
 
+    /// How long before `instant` its requests began to go unanswered; 0 unless several have.
+    pub fn unanswered_for(&self, p: &Parameters, instant: Micros) -> Micros {
+        let are_several = self.unanswered as f64 >= p.dear_requests;
+        u64::from(are_several) * instant.saturating_sub(self.unanswered_start)
+    }
+
+    /// In seconds, and no less than its unanswered requests show.
+    pub fn present_latency(&self, p: &Parameters, now: Micros) -> f64 {
+        self.recent.max(as_seconds(self.unanswered_for(p, now)))
+    }
+
+    pub fn in_flight_at(&self, latency: f64) -> f64 {
+        (latency * f64::from(self.rate)).max(self.unanswered as f64)
+    }
+
+    /// Whether its rate, or else this latency, is far over the calm's.
+    pub fn has_grown(&self, p: &Parameters, latency: f64) -> bool {
+        let is_slower = self.is_known(p) && latency > p.grown_factor * f64::from(self.mean);
+        is_slower || f64::from(self.rate) > p.grown_factor * f64::from(self.calm_rate)
+    }
+
+    pub fn start(&mut self, at: Micros) {
+        if self.unanswered == 0 {
+            self.unanswered_start = at;
+        }
+        self.unanswered = self.unanswered.saturating_add(1);
+        self.rate += (1.0 / RATE_SECONDS.0) as f32;
+    }
+
+    pub fn step(&mut self, seconds: f64, is_calm: bool) {
+        self.rate *= (-seconds / RATE_SECONDS.0).exp() as f32;
+        if is_calm {
+            self.calm_rate +=
+                (self.rate - self.calm_rate) * (seconds / RATE_SECONDS.1).min(1.0) as f32;
+        }
+    }
+
     pub fn end(&mut self, p: &Parameters, sample: &Sample) {
         let (seconds, started_at) = (as_seconds(sample.held), sample.start.at);
         let is_slow = self.mean > 0.0 && seconds > self.slow_from(p);
@@ -98,6 +143,9 @@ impl Endpoint {
                 };
                 self.recent_mean += (seconds - self.recent_mean) * p.mean_weight;
                 self.answered_start = self.answered_start.max(started_at);
+                if started_at >= self.unanswered_start {
+                    self.unanswered = 0;
+                }
                 if seconds > PATIENT_FACTOR * self.patience {
                     (self.losses, self.patience) = (0, 0.0);
                 } else if started_at >= self.lost_start {

@@ -40,8 +40,19 @@ impl Samples {
     ) {
         for start in &report.starts {
             let endpoint = self.endpoints.visit(start.label.endpoint, start.at, free);
+            if let Some(endpoint) = self.endpoints.get_mut(endpoint) {
+                endpoint.start(start.at);
+            }
             if self.is_strained != 0 && !skipped.contains(endpoint) {
                 self.cohort.start(start, endpoint);
+            }
+        }
+        for stream in &report.streams {
+            let index = self
+                .endpoints
+                .visit(stream.start.label.endpoint, report.at, free);
+            if let Some(endpoint) = self.endpoints.get_mut(index).filter(|_| index > 0) {
+                endpoint.learn(stream, self.is_strained == 0);
             }
         }
         for sample in &report.samples {
@@ -75,6 +86,9 @@ impl Samples {
     /// `is_calm` says whether what happens until the next step is to become the baseline.
     pub fn step(&mut self, tick: &Tick, is_calm: bool) {
         self.baseline.step(tick, self.is_strained == 0);
+        for endpoint in self.endpoints.among_mut(EndpointSet::ALL) {
+            endpoint.step(as_seconds(tick.elapsed), self.is_strained == 0);
+        }
         if self.is_strained == 0 || is_calm {
             self.cohort.restart(tick, 0);
         } else {

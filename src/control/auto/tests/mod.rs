@@ -65,7 +65,7 @@ impl Rig {
             let endpoint = self.rng.u32(1..=self.endpoints);
             let label = Label {
                 endpoint,
-                caller: 0,
+                ..Label::default()
             };
             let mut stamp = self.meter.forward(self.rng.u32(..), label, false, 0);
             self.meter.start(&mut stamp, now);

@@ -5,6 +5,7 @@ use super::*;
 fn a_request_with_no_answer_counts_as_slower_than_its_age() {
     let seen = [(1.0, true), (1.5, false), (2.0, true), (3.0, false)];
     let latencies = Distribution::of(seen.into_iter().map(|(seconds, is_answer)| Observation {
+        start: 0.0,
         seconds,
         is_answer,
         endpoint: 0,

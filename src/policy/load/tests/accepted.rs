@@ -103,7 +103,7 @@ fn a_pool_takes_what_it_leaves_out_from_the_top() {
         }
     );
     assert_eq!(
-        (search.queue.size, search.queue.timeout),
+        (search.queue.size, search.queue.timeouts[1]),
         (Some(0), Some(250 * MILLISECOND))
     );
     assert_eq!(search.brownout, None);

@@ -11,6 +11,8 @@ const CLEAR_RISE: f64 = 30.0;
 pub enum Measure {
     /// Requests served in time, over the most that could have been at the full work of each.
     Goodput,
+    /// The work of the tasks that were finished in time, over what the service can do.
+    UsefulWork,
     Protected,
     /// Over the protected requests that were served.
     ProtectedP99,
@@ -34,6 +36,7 @@ impl Measure {
     pub fn usual(group: Group) -> &'static [Self] {
         match group {
             Group::Harm => &[Self::Protected, Self::Refused],
+            Group::Fairness => &[Self::Protected, Self::UsefulWork],
             Group::Overload => &[Self::Goodput, Self::Protected, Self::ProtectedP99],
         }
     }
@@ -41,6 +44,7 @@ impl Measure {
     pub fn label(self) -> &'static str {
         match self {
             Self::Goodput => "Goodput",
+            Self::UsefulWork => "Useful work",
             Self::Protected => "Protected served",
             Self::ProtectedP99 => "Protected p99",
             Self::Unharmed => "Served of no filter's",
@@ -63,7 +67,10 @@ impl Measure {
     }
 
     fn is_more_better(self) -> bool {
-        matches!(self, Self::Goodput | Self::Protected | Self::Unharmed)
+        matches!(
+            self,
+            Self::Goodput | Self::UsefulWork | Self::Protected | Self::Unharmed
+        )
     }
 
     /// A run with nothing to measure is the worst of all.
@@ -102,6 +109,12 @@ impl Measure {
         };
         match self {
             Self::Goodput => 100.0 * outcome.goodput,
+            Self::UsefulWork => {
+                let (service, judged) = (&scenario.services[0], scenario.judged());
+                let possible =
+                    service.capacity() * service.work.mean() * (judged.end - judged.start);
+                100.0 * outcome.total.useful_work / possible
+            }
             Self::Protected => percent(protected.served, protected.offered),
             Self::ProtectedP99 if protected.served == 0 => f64::NAN,
             Self::ProtectedP99 => protected.latency_ms(0.99),

@@ -1,5 +1,6 @@
 //! What happens in each drill, and what counts as passing it, in virtual time or on real Envoy.
 
+mod fairness;
 mod harm;
 mod incidents;
 mod measure;
@@ -11,6 +12,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
+pub use fairness::drawn;
 pub use measure::Measure;
 pub use overloads::spike;
 pub use target::{Target, Trial};
@@ -41,6 +43,8 @@ pub enum Group {
     /// The service has room, and the filter should do no worse than no filter.
     Harm,
     Overload,
+    /// The service is full, and what matters is which work it does.
+    Fairness,
 }
 
 impl Group {
@@ -48,6 +52,7 @@ impl Group {
         match self {
             Self::Harm => "harm",
             Self::Overload => "overload",
+            Self::Fairness => "fairness",
         }
     }
 }
@@ -60,7 +65,7 @@ pub struct Baseline {
 }
 
 pub fn all(variation: &Variation) -> Vec<Drill> {
-    let builders = [harm::ALL, overloads::ALL, incidents::ALL].concat();
+    let builders = [harm::ALL, overloads::ALL, incidents::ALL, fairness::ALL].concat();
     builders
         .iter()
         .map(|build| variation.finish(build(variation)))
@@ -77,7 +82,7 @@ pub fn select(names: &[String], variation: &Variation) -> Result<Vec<Drill>, Str
     {
         let known = Vec::from_iter(drills.iter().map(|drill| drill.name)).join(", ");
         return Err(format!(
-            "there is no drill {unknown:?}; the groups are harm and overload, and the drills are {known}"
+            "there is no drill {unknown:?}; the groups are harm, overload and fairness, and the drills are {known}"
         ));
     }
     drills.retain(|drill| names.is_empty() || names.iter().any(|name| is(drill, name)));
@@ -100,7 +105,7 @@ impl Drill {
         let reference = match (&self.baseline, self.group) {
             (Some(baseline), _) => Some(under(&baseline.policy)),
             (None, Group::Harm) => Some(Simulation::without_filter(&scenario).finish()),
-            (None, Group::Overload) => None,
+            (None, _) => None,
         };
         Trial {
             outcome: under(&self.policy),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +17,9 @@ pub struct Load {
     pub service: usize,
     /// In order of time.
     pub rates: Vec<Rate>,
+    /// Recorded requests in order of time, in place of `rates`. No file sets them.
+    #[serde(skip)]
+    pub replay: Arc<[Recorded]>,
     pub method: String,
     /// Each `{id}` in it is replaced by a random number.
     pub path: String,
@@ -70,6 +74,7 @@ impl Default for Load {
             name: "load".into(),
             service: 0,
             rates: Vec::new(),
+            replay: Arc::default(),
             method: "GET".into(),
             path: "/".into(),
             headers: BTreeMap::new(),
@@ -125,6 +130,12 @@ impl Load {
         let begun = self.costs.partition_point(|cost| cost.at <= at);
         self.costs[..begun].last().copied().unwrap_or_default()
     }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Recorded {
+    pub at: Seconds,
+    pub work: Seconds,
 }
 
 /// After its work the service calls itself through the same proxy, and waits without a worker.

@@ -8,7 +8,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use spillway::time::{Micros, SECOND};
 
-pub use load::{Cost, Load, Rate, SelfCalls};
+pub use load::{Cost, Load, Rate, Recorded, SelfCalls};
 pub use service::{Backend, Change, Contention, Pause, Service, Work};
 
 /// A span, or an instant counted from the start of the run.

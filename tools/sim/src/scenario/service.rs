@@ -85,6 +85,7 @@ impl Service {
         let workers = self.workers_in(state);
         let drag = match self.contention {
             Contention::Queue => 1.0,
+            Contention::Batch { drag } => 1.0 + drag * (running - 1.0).max(0.0),
             Contention::Thrash { penalty } => 1.0 + penalty * queued / workers,
             Contention::Share { exponent } => (running / workers).max(1.0).powf(exponent),
             Contention::Gradual { serial } => {
@@ -177,6 +178,9 @@ pub enum Contention {
     /// Each request slows the others, as in the universal scalability law. `serial` is the share
     /// of the work that only one can do at a time.
     Gradual { serial: f64 },
+    /// As a language model's server, it runs up to `workers` in one batch, and queues the rest. Each
+    /// further request in the batch adds `drag` to the time of every step.
+    Batch { drag: f64 },
 }
 
 /// The state of a service from `at` until its next change.

@@ -90,20 +90,19 @@ impl World<'_> {
     }
 
     fn plan_arrival(&mut self, load: usize) {
-        let rates = &self.scenario.loads[load].rates;
-        if let Some(at) = self.sources[load]
-            .arrivals
-            .next(rates, self.scenario.seconds)
-        {
+        let (source, model) = (&mut self.sources[load], &self.scenario.loads[load]);
+        let replayed = model.replay.get(source.arrived).map(|it| micros(it.at));
+        let drawn = || source.arrivals.next(&model.rates, self.scenario.seconds);
+        if let Some(at) = replayed.or_else(drawn) {
             self.agenda.add(at, Event::Arrival { load });
         }
     }
 
     pub(super) fn arrive(&mut self, load: usize) {
+        let origin = Origin::Arrival(self.sources[load].arrived);
+        self.sources[load].arrived += 1;
         self.plan_arrival(load);
         let (source, callers) = (&mut self.sources[load], self.scenario.loads[load].callers);
-        let origin = Origin::Arrival(source.arrived);
-        source.arrived += 1;
         let task = Task::new(load, callers, self.now, origin, &mut source.rng);
         self.send(task);
     }
@@ -184,6 +183,7 @@ impl World<'_> {
             ended: self.now,
             fate: Fate::Late,
             marks: task.marks,
+            work: task.work,
             met_fault: false,
             shed_reason: None,
         };
@@ -258,6 +258,7 @@ impl World<'_> {
                     call: task.call + 1,
                     attempt: 1,
                     marks: record.marks,
+                    work: record.work,
                     ..task
                 },
             )

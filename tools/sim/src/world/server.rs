@@ -109,7 +109,7 @@ impl Server {
 
     fn fill_workers(&mut self) {
         let room = match self.service.contention {
-            Contention::Queue | Contention::Thrash { .. } => {
+            Contention::Queue | Contention::Thrash { .. } | Contention::Batch { .. } => {
                 self.service.workers_in(&self.state) as usize
             }
             _ => self.service.max_running.unwrap_or(u32::MAX) as usize,

@@ -47,6 +47,10 @@ impl World<'_> {
         if is_hung {
             return;
         }
+        let replayed = match task.origin {
+            Origin::Arrival(index) => load.replay.get(index),
+            _ => None,
+        };
         let job = Job {
             task,
             proxy: record.proxy,
@@ -55,10 +59,14 @@ impl World<'_> {
                 load.backend.map_or(replica, |_| 0),
             ),
             awaits_body: task.depth == 0 && load.upload > 0.0,
-            work: cost.work.unwrap_or(service.work).draw(&mut rng),
+            work: replayed.map_or_else(
+                || cost.work.unwrap_or(service.work).draw(&mut rng),
+                |it| it.work,
+            ),
             delay: cost.delay.map_or(0, |delay| micros(delay.draw(&mut rng))),
             share: share_of_work(service, marks),
         };
+        record.work += job.work * job.share;
         let (awaits_body, headers_first) = (job.awaits_body, load.headers_first);
         self.jobs.insert(id, job);
         if headers_first {
@@ -124,6 +132,7 @@ impl World<'_> {
             self.send(Task {
                 origin,
                 depth: task.depth + 1,
+                work: 0.0,
                 ..task
             });
         } else {
@@ -134,6 +143,7 @@ impl World<'_> {
     pub(super) fn end_self_call(&mut self, job: RequestId, inner: &Record) {
         if let Some(outer) = self.attempts.get_mut(&job) {
             outer.record.marks.add(inner.marks);
+            outer.record.work += inner.work;
             outer.record.met_fault |= inner.met_fault;
         }
         if inner.fate.is_good() {

@@ -5,6 +5,7 @@ use spillway::RequestId;
 use spillway::time::Micros;
 
 use crate::outcome::Marks;
+use crate::scenario::Seconds;
 
 /// Odd, with evenly spread bits: the golden ratio in 64 bits.
 const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -24,6 +25,7 @@ pub struct Task {
     pub depth: u32,
     /// Of the calls that have been served.
     pub marks: Marks,
+    pub work: Seconds,
 }
 
 #[derive(Clone, Copy)]
@@ -48,6 +50,7 @@ impl Task {
             attempt: 1,
             depth: 0,
             marks: Marks::default(),
+            work: 0.0,
         }
     }
 

@@ -3,6 +3,7 @@
 mod aimd;
 mod auto;
 mod drills;
+mod fairness;
 mod faults;
 mod gate;
 mod queue;

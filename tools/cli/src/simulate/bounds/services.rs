@@ -12,6 +12,7 @@ pub fn check(service: &Service, scenario: &Scenario) -> anyhow::Result<()> {
         Contention::Queue => ("contention", 0.0, SHARE),
         Contention::Thrash { penalty } => ("penalty", penalty, 0.0..=100.0),
         Contention::Share { exponent } => ("exponent", exponent, 0.0..=4.0),
+        Contention::Batch { drag } => ("drag", drag, SHARE),
         Contention::Gradual { serial } => ("serial", serial, SHARE),
     };
     within([

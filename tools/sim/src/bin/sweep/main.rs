@@ -4,14 +4,16 @@ mod drills;
 mod harm;
 mod overloads;
 mod timeline;
+mod trace;
 
 use std::ops::Range;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
 use spillway_sim::drills::Variation;
 
-/// Scores the filter in virtual time. Without a command it runs all four.
+/// Scores the filter in virtual time. Without a command it runs all that need no file.
 #[derive(Parser)]
 struct Args {
     #[command(subcommand)]
@@ -33,13 +35,20 @@ enum Command {
         #[arg(long)]
         small: bool,
     },
+    /// The fairness drills, with other costs, task lengths and numbers of proxies
+    Fairness(Seeds),
+    /// Replays a trace of requests to a language model at three times a batching server's capacity
+    Trace {
+        /// A CSV file with a header, and then a time, input tokens and output tokens in each row
+        file: PathBuf,
+    },
     /// The smaller overloads, twelve times as long
     Long(Seeds),
     /// The drills that `make drills` plays on real Envoy
     Drills {
         #[command(flatten)]
         seeds: Seeds,
-        /// Drills, or the groups harm and overload [default: all]
+        /// Drills, or the groups harm, overload and fairness [default: all]
         names: Vec<String>,
         #[command(flatten)]
         variation: Variation,
@@ -78,6 +87,7 @@ impl Command {
                 seeds,
                 small: false,
             },
+            Self::Fairness(seeds),
             Self::Long(seeds),
         ]
     }
@@ -86,6 +96,8 @@ impl Command {
         match self {
             Self::Harm(seeds) => harm::sweep(seeds.range(200)),
             Self::Overloads { seeds, small } => overloads::short(seeds.range(200), small),
+            Self::Fairness(seeds) => drills::drawn(seeds.range(200)),
+            Self::Trace { file } => trace::sweep(&file)?,
             Self::Long(seeds) => overloads::long(seeds.range(200)),
             Self::Drills {
                 seeds,
