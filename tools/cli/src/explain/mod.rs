@@ -173,7 +173,7 @@ impl Explanation<'_> {
                 wording::mode(pool.mode)
             ),
         );
-        self.say("queue", wording::queue(pool));
+        self.say("queue", wording::queue(pool, self.request.class()));
         self.say("brownout", wording::brownout(pool, policy));
     }
 }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use spillway::policy::{
-    CostSource, Feature, Kill, Limit, Mode, Per, Policy, Pool, Quota, RateAlgorithm, RateLimit,
-    Reserve, Scope, Tier, Trigger,
+    Class, CostSource, Feature, Kill, Limit, Mode, Per, Policy, Pool, Quota, RateAlgorithm,
+    RateLimit, Reserve, Scope, Tier, Trigger,
 };
 use spillway::rate::CostReading;
 use spillway::request::Request;
@@ -112,7 +112,7 @@ pub fn slots(pool: &Pool) -> String {
     format!("{limit}{reserve}{per_caller}")
 }
 
-pub fn queue(pool: &Pool) -> String {
+pub fn queue(pool: &Pool, class: Class) -> String {
     if pool.queue.size == Some(0) || pool.limit == Limit::None {
         return "none".to_owned();
     }
@@ -123,7 +123,7 @@ pub fn queue(pool: &Pool) -> String {
         .map_or_else(automatic, |size| size.to_string());
     format!(
         "size {size}, timeout {}",
-        pool.queue.timeout.map_or_else(automatic, span)
+        pool.queue.timeouts[class as usize].map_or_else(automatic, span)
     )
 }
 
