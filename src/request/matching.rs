@@ -1,9 +1,12 @@
 //! A policy's `match`.
 
+use std::cell::OnceCell;
+
 use ipnet::IpNet;
-use regex_lite::Regex;
 
 use super::metadata::Visitor;
+use super::path::Normal;
+use super::regex::{PathRegex, RegexMatches};
 use super::{CertificateField, Class, PathPatterns, Patterns, Request};
 
 /// Conditions that must all hold. The default has none, and holds for every request.
@@ -112,42 +115,78 @@ impl Stance {
 #[derive(Clone, Debug)]
 pub enum PathTest {
     Listed(PathPatterns),
-    /// Each is anchored at both ends and ignores letter case.
-    Regex(Vec<Regex>),
+    Regex(Vec<PathRegex>),
+}
+
+/// One of the ways in which a service may read a request's path.
+#[derive(Clone, Copy)]
+enum Spelling {
+    Normal,
+    Raw,
+    RawInLowerCase,
+}
+
+/// What has been worked out about one request's path, so that each rule need not do it again.
+#[derive(Default)]
+pub(super) struct PathMatches {
+    raw_in_lower_case: OnceCell<Vec<u8>>,
+    normal: RegexMatches,
+    raw: RegexMatches,
+    lower: RegexMatches,
 }
 
 impl PathTest {
     fn holds(&self, stance: Stance, request: &Request) -> bool {
-        let raw = request.raw_path();
+        let accepts = |spelling| self.accepts(spelling, request);
         match stance {
-            Stance::Restricts => self.accepts_normal(request.path()),
-            Stance::Grants => self.accepts_raw(raw) && self.accepts_normal(request.path()),
+            Stance::Restricts => accepts(Spelling::Normal),
+            Stance::Grants => accepts(Spelling::Raw) && accepts(Spelling::Normal),
             Stance::Withholds => {
-                self.accepts_normal(request.path())
-                    || self.accepts_raw(raw)
-                    || self.accepts_normal(&raw.to_ascii_lowercase())
+                accepts(Spelling::Normal)
+                    || accepts(Spelling::Raw)
+                    || accepts(Spelling::RawInLowerCase)
             }
         }
     }
 
-    fn accepts_normal(&self, path: &[u8]) -> bool {
-        match self {
-            Self::Listed(patterns) => patterns.accept_normal(path),
-            Self::Regex(regexes) => any_matches(regexes, path),
-        }
-    }
-
-    fn accepts_raw(&self, path: &[u8]) -> bool {
-        match self {
-            Self::Listed(patterns) => patterns.accept_raw(path),
-            Self::Regex(regexes) => any_matches(regexes, path),
+    fn accepts(&self, spelling: Spelling, request: &Request) -> bool {
+        let path = request.path_in(spelling);
+        match (self, spelling) {
+            (Self::Listed(patterns), Spelling::Raw) => patterns.accept_raw(path),
+            (Self::Listed(patterns), _) => patterns.accept_normal(path),
+            (Self::Regex(regexes), _) => {
+                let found = request.regex_matches(spelling);
+                regexes.iter().any(|regex| regex.accepts(path, found))
+            }
         }
     }
 }
 
-fn any_matches(regexes: &[Regex], path: &[u8]) -> bool {
-    let path = String::from_utf8_lossy(path);
-    regexes.iter().any(|regex| regex.is_match(&path))
+impl Request<'_> {
+    fn path_in(&self, spelling: Spelling) -> &[u8] {
+        match spelling {
+            Spelling::Normal => self.path(),
+            Spelling::Raw => self.raw_path(),
+            Spelling::RawInLowerCase => {
+                let known = &self.path_matches().raw_in_lower_case;
+                known.get_or_init(|| self.raw_path().to_ascii_lowercase())
+            }
+        }
+    }
+
+    fn regex_matches(&self, spelling: Spelling) -> &RegexMatches {
+        let known = self.path_matches();
+        match (spelling, self.normal_path()) {
+            // All spellings are then the same, so one search serves them.
+            (Spelling::Normal, _) | (_, Normal::AsGiven(_)) => &known.normal,
+            (Spelling::Raw, _) => &known.raw,
+            (Spelling::RawInLowerCase, _) => &known.lower,
+        }
+    }
+
+    fn path_matches(&self) -> &PathMatches {
+        self.path_matches.get_or_init(Box::default)
+    }
 }
 
 /// A part of the request that has any number of values.

@@ -13,6 +13,7 @@ pub mod path;
 mod pattern;
 mod per;
 mod query;
+mod regex;
 mod rules;
 mod task;
 #[cfg(test)]
@@ -26,6 +27,7 @@ pub use metadata::{JWT_NAMESPACE, metadata_value};
 pub use pattern::{PathPatterns, Patterns};
 pub use per::Per;
 pub use query::Query;
+pub use regex::{PathRegex, RegexSetBuilder};
 pub use rules::Rules;
 
 use std::borrow::Cow;
@@ -34,6 +36,7 @@ use std::hash::Hasher;
 use std::net::IpAddr;
 
 use address::Peer;
+use matching::PathMatches;
 use metadata::Metadata;
 
 /// A lower-case name and a value. Names can repeat, and values can hold any bytes.
@@ -50,6 +53,8 @@ pub struct Request<'a> {
     pub has_body: bool,
     raw_path: OnceCell<&'a [u8]>,
     path: OnceCell<path::Normal<'a>>,
+    /// Boxed, since most policies have no use for it.
+    path_matches: OnceCell<Box<PathMatches>>,
     query: OnceCell<Query<'a>>,
     host: OnceCell<Cow<'a, [u8]>>,
     upstream: OnceCell<Option<String>>,
@@ -76,6 +81,7 @@ impl<'a> Request<'a> {
             has_body: false,
             raw_path: OnceCell::new(),
             path: OnceCell::new(),
+            path_matches: OnceCell::new(),
             query: OnceCell::new(),
             host: OnceCell::new(),
             upstream: OnceCell::new(),
@@ -102,6 +108,10 @@ impl<'a> Request<'a> {
 
     /// In the one spelling of [`path::normalise`].
     pub fn path(&self) -> &[u8] {
+        self.normal_path()
+    }
+
+    fn normal_path(&self) -> &path::Normal<'a> {
         self.path.get_or_init(|| path::normalise(self.raw_path()))
     }
 

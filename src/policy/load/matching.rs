@@ -1,10 +1,9 @@
 //! `match`.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use regex_lite::{Regex, RegexBuilder};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -14,7 +13,9 @@ use super::lists::each;
 use super::reader::items;
 use super::scalars::{HeaderName, OneLine, ParameterName, is_token};
 use crate::policy::{CertificateField, Class};
-use crate::request::{Condition, Field, Match, PathPatterns, PathTest, Patterns, Stance};
+use crate::request::{
+    Condition, Field, Match, PathPatterns, PathRegex, PathTest, Patterns, RegexSetBuilder, Stance,
+};
 
 /// Every given field must hold. A list means any of its values.
 #[derive(Default, Hash, Deserialize)]
@@ -108,6 +109,7 @@ impl TryFrom<Value> for ValuesByName {
 #[derive(Default)]
 pub(super) struct Matcher {
     regexes: Cell<usize>,
+    regex_set: RefCell<RegexSetBuilder>,
 }
 
 impl Matcher {
@@ -184,7 +186,13 @@ impl Matcher {
         Ok(compiled)
     }
 
-    fn regex(&self, pattern: &str) -> Result<Regex> {
+    /// Call once all matches are compiled.
+    pub(super) fn finish(&self) -> Result<()> {
+        let finished = self.regex_set.take().finish();
+        finished.map_err(|cause| PolicyError::new(format_args!("too many large regexes: {cause}")))
+    }
+
+    fn regex(&self, pattern: &str) -> Result<PathRegex> {
         self.regexes.set(self.regexes.get() + 1);
         if self.regexes.get() > MAX_REGEXES {
             return Err(PolicyError::new(format_args!(
@@ -198,19 +206,13 @@ impl Matcher {
                 format_args!("at most {MAX_REGEX_BYTES}"),
             ));
         }
-        let build = |source: &str| {
-            RegexBuilder::new(source)
-                .case_insensitive(true)
-                .dot_matches_new_line(true)
-                .size_limit(MAX_COMPILED_REGEX_BYTES)
-                .build()
-                .map_err(|cause| {
-                    PolicyError::new(format_args!("bad regex {}: {cause}", quote(pattern)))
-                })
-        };
-        // Alone first: inside the anchors, `a)|(b` would be valid, and would escape them.
-        build(pattern)?;
-        build(&format!("^(?:{pattern})$"))
+        let added = self
+            .regex_set
+            .borrow_mut()
+            .add(pattern, MAX_COMPILED_REGEX_BYTES);
+        added.map_err(|cause| {
+            PolicyError::new(format_args!("bad regex {}: {cause}", quote(pattern)))
+        })
     }
 }
 

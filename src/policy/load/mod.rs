@@ -168,7 +168,7 @@ impl WrittenPolicy {
             .trust_marks
             .map(|senders| matcher.compile(senders, Stance::Grants));
         let telemetry = self.telemetry.unwrap_or_default();
-        Ok(Policy {
+        let policy = Policy {
             name,
             fingerprint,
             parameters: Default::default(),
@@ -198,7 +198,9 @@ impl WrittenPolicy {
                 labels: telemetry.labels.unwrap_or_default(),
             },
             signals: environment.signals,
-        })
+        };
+        matcher.finish()?;
+        Ok(policy)
     }
 }
 

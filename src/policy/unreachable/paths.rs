@@ -1,9 +1,7 @@
 //! Paths and regexes that are written as a router's would be, and so fit no real request.
 
-use regex_lite::Regex;
-
 use crate::policy::load::quote;
-use crate::request::{Condition, Match, PathTest};
+use crate::request::{Condition, Match, PathRegex, PathTest};
 
 /// Says what is wrong and what to write, for the first such path.
 pub fn mistake_in(test: &Match) -> Option<String> {
@@ -13,7 +11,7 @@ pub fn mistake_in(test: &Match) -> Option<String> {
             Condition::Not(inner) => mistake_in(inner),
             Condition::Path(PathTest::Regex(all), _) => all
                 .iter()
-                .find_map(|it| query_in(written(it)).or_else(|| Shape::of(it).mistake())),
+                .find_map(|it| query_in(it.as_written()).or_else(|| Shape::of(it).mistake())),
             Condition::Path(PathTest::Listed(paths), _) => {
                 let mut written = paths.raw_values().iter().flat_map(|it| str::from_utf8(it));
                 written.find_map(|path| mistake_in_listed(path, paths.are_prefixes()))
@@ -62,13 +60,6 @@ fn is_parameter(segment: &str) -> bool {
         || after_colon.starts_with(|first: char| first.is_ascii_alphabetic())
 }
 
-fn written(regex: &Regex) -> &str {
-    let inner = regex.as_str().strip_prefix("^(?:");
-    inner
-        .and_then(|it| it.strip_suffix(")$"))
-        .unwrap_or_default()
-}
-
 /// A regex that requires `\?` or `[?]`, or that has a bare `?name=`, outside any group.
 fn query_in(source: &str) -> Option<String> {
     let (mut rest, mut depth, mut has_query) = (source.as_bytes(), 0, false);
@@ -107,8 +98,8 @@ pub struct Shape<'p> {
 }
 
 impl<'p> Shape<'p> {
-    pub fn of(regex: &'p Regex) -> Self {
-        let source = Some(written(regex))
+    pub fn of(regex: &'p PathRegex) -> Self {
+        let source = Some(regex.as_written())
             .filter(|it| !it.contains('|'))
             .unwrap_or_default();
         Self {

@@ -4,11 +4,10 @@ use std::borrow::Cow;
 use std::cell::Cell;
 
 use ipnet::IpNet;
-use regex_lite::Regex;
 
 use super::paths::Shape;
 use crate::request::{
-    CertificateField, Class, Condition, Field, Match, PathTest, Patterns, Stance, path,
+    CertificateField, Class, Condition, Field, Match, PathRegex, PathTest, Patterns, Stance, path,
 };
 
 /// Those that pass every test and are in no excluded set.
@@ -37,7 +36,7 @@ enum Subject<'p> {
 #[derive(Clone)]
 enum Value<'p> {
     Path(Path<'p>),
-    Regex(&'p Regex, Shape<'p>),
+    Regex(&'p PathRegex, Shape<'p>),
     Text(Option<CertificateField>, Text<'p>),
     Network(IpNet),
     UnverifiedAddress,
@@ -202,7 +201,7 @@ impl Value<'_> {
             (Self::Regex(own, shape), Self::Path(other)) => {
                 (!other.is_prefix || shape.is_open_ended()) && own.is_match(&other.text())
             }
-            (Self::Regex(own, _), Self::Regex(other, _)) => own.as_str() == other.as_str(),
+            (Self::Regex(own, _), Self::Regex(other, _)) => own.as_written() == other.as_written(),
             (Self::Text(field, own), Self::Text(other_field, other)) => {
                 field == other_field && own.covers(*other)
             }

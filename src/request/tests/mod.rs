@@ -8,6 +8,7 @@ mod index;
 mod matches;
 mod paths;
 mod queries;
+mod regexes;
 
 use serde_json::{Value, json};
 

@@ -1,0 +1,127 @@
+//! All of a policy's path regexes, matched in one pass over the path.
+//!
+//! regex-lite decides what loads and what it means, but runs each regex alone, in time that grows
+//! with both its size and the path's. So requests meet one lazy DFA instead, which builds its
+//! states as paths need them and then takes one table look-up for each byte.
+
+mod syntax;
+mod trie;
+
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+
+use regex_automata::hybrid::dfa::{Cache, DFA};
+use regex_automata::{Anchored, Input, MatchKind, PatternID, PatternSet};
+use regex_lite::{Regex, RegexBuilder};
+
+use trie::Trie;
+
+/// Of DFA states, for each worker. When it is full it is emptied, and the search goes on.
+const CACHE_BYTES: usize = 4 << 20;
+
+/// One regex of a set. It is anchored at both ends and ignores the case of ASCII letters.
+#[derive(Clone, Debug)]
+pub struct PathRegex {
+    written: String,
+    alone: Regex,
+    /// `None` for the oddities that only regex-lite can parse, such as `a(?i)*`. They run alone.
+    id: Option<PatternID>,
+    set: Rc<OnceCell<RegexSet>>,
+}
+
+impl PathRegex {
+    pub fn as_written(&self) -> &str {
+        &self.written
+    }
+
+    /// For a look at one regex outside a request.
+    pub fn is_match(&self, path: &str) -> bool {
+        self.alone.is_match(path)
+    }
+
+    /// The first regex to ask searches for all, and leaves the result in `found`.
+    pub(super) fn accepts(&self, path: &[u8], found: &RegexMatches) -> bool {
+        match self.id.zip(self.set.get()) {
+            Some((id, set)) => found.0.get_or_init(|| set.search(path)).contains(id),
+            None => self.is_match(&String::from_utf8_lossy(path)),
+        }
+    }
+}
+
+/// Which regexes match one path, once that is known.
+#[derive(Default)]
+pub(super) struct RegexMatches(OnceCell<PatternSet>);
+
+#[derive(Debug)]
+struct RegexSet {
+    dfa: DFA,
+    cache: RefCell<Cache>,
+}
+
+impl RegexSet {
+    fn search(&self, path: &[u8]) -> PatternSet {
+        let path = String::from_utf8_lossy(path);
+        let input = Input::new(path.as_bytes()).anchored(Anchored::Yes);
+        let mut found = PatternSet::new(self.dfa.pattern_len());
+        if let Ok(mut cache) = self.cache.try_borrow_mut() {
+            // It fails only under settings that let it give up, and it has none.
+            let _ = (self.dfa).try_which_overlapping_matches(&mut cache, &input, &mut found);
+        }
+        found
+    }
+}
+
+/// Collects a policy's regexes. They share one pass once it is finished.
+#[derive(Default)]
+pub struct RegexSetBuilder {
+    /// Made for the first regex, so that a policy without any pays nothing.
+    trie: Option<Trie>,
+    set: Rc<OnceCell<RegexSet>>,
+}
+
+impl RegexSetBuilder {
+    /// `max_bytes` bounds this regex's compiled size. The error is the cause.
+    pub fn add(&mut self, written: &str, max_bytes: usize) -> Result<PathRegex, String> {
+        let build = |source: &str| {
+            RegexBuilder::new(source)
+                .case_insensitive(true)
+                .dot_matches_new_line(true)
+                .size_limit(max_bytes)
+                .build()
+                .map_err(|cause| cause.to_string())
+        };
+        // Alone first: inside the anchors, `a)|(b` would be valid, and would escape them.
+        build(written)?;
+        let alone = build(&format!("^(?:{written})$"))?;
+        let trie = match &mut self.trie {
+            Some(trie) => trie,
+            none => none.insert(Trie::new()?),
+        };
+        Ok(PathRegex {
+            written: written.to_owned(),
+            alone,
+            id: syntax::parse(written)
+                .map(|it| trie.insert(&it))
+                .transpose()?,
+            set: Rc::clone(&self.set),
+        })
+    }
+
+    pub fn finish(self) -> Result<(), String> {
+        let Some(trie) = self.trie else {
+            return Ok(());
+        };
+        let config = DFA::config()
+            .match_kind(MatchKind::All)
+            .cache_capacity(CACHE_BYTES)
+            // A huge set gets the least cache that it can work with, rather than an error.
+            .skip_cache_capacity_check(true);
+        let dfa = DFA::builder()
+            .configure(config)
+            .build_from_nfa(trie.into_nfa()?);
+        let dfa = dfa.map_err(|cause| cause.to_string())?;
+        let cache = RefCell::new(dfa.create_cache());
+        self.set.get_or_init(|| RegexSet { dfa, cache });
+        Ok(())
+    }
+}
