@@ -1,5 +1,6 @@
 //! A request's life: its [`Stage`]s, and the one function that moves it between them.
 
+use super::chain::{Onward, time_left};
 use super::decision::{Action, Decision};
 use super::rates::{Charged, RateLimits, rule_name};
 use super::recorder::{NONE, Recorder, SERVED, log_fields};
@@ -10,7 +11,7 @@ use crate::Context;
 use crate::degrade::Block;
 use crate::fleet::quota::QuotaVerdict;
 use crate::gate::{Place, ShedReason, Verdict, Waiter};
-use crate::policy::Policy;
+use crate::policy::{Mode, Policy};
 use crate::pool::{Entry, Permit, Pools, ResponseHead};
 use crate::rate::Throttle;
 use crate::reply::{self, Refusal};
@@ -72,7 +73,13 @@ impl Lifecycle<'_, '_> {
     pub fn advance(&mut self, state: &mut RequestState, stage: Stage, event: Event) -> Stage {
         let now = self.cx.now;
         match (stage, event) {
-            (Stage::Arrived, Event::Headers(request)) => self.judge(state, request),
+            (Stage::Arrived, Event::Headers(request)) => {
+                let stage = self.judge(state, request);
+                if !matches!(stage, Stage::Forwarded | Stage::Ended) {
+                    state.onward.get_or_insert_default().keep_timeouts(request);
+                }
+                stage
+            }
 
             (Stage::AwaitingQuota(waiter), Event::QuotaVerdict(verdict)) => match *verdict {
                 Ok(pass) => {
@@ -155,14 +162,29 @@ impl Lifecycle<'_, '_> {
 
     /// Exemption, switches, rate limits, and then a slot.
     fn judge(&mut self, state: &mut RequestState, request: &Request) -> Stage {
+        state.onward = Onward::of(self.policy, request, self.cx.wall);
         if self.policy.exempt.first(request).is_some() {
-            self.decide(state, Action::Pass(Vec::new()), "exempt", NONE);
+            let edits = state.onward.take().into_iter().flat_map(|it| it.edits(0));
+            self.decide(state, Action::Pass(edits.collect()), "exempt", NONE);
             return Stage::Ended;
         }
         self.join_pool(state, request);
         if let Some(block) = self.consult_switches(state, request) {
             let (refusal, rule) = explain(self.policy, block);
             return self.refuse(state, refusal, rule);
+        }
+        if request
+            .baggage()
+            .deadline
+            .is_some_and(|it| it <= self.cx.wall)
+        {
+            match state
+                .pool()
+                .map_or(self.policy.mode, |pool| pool.policy.mode)
+            {
+                Mode::Enforce => return self.shed(state, ShedReason::Deadline),
+                Mode::Observe => self.spare(state, "would_shed", ShedReason::Deadline.name()),
+            }
         }
         let charged = self.rates.charge(self.cx, self.recorder, state, request);
         let throttled_by = charged.as_ref().err().map(|throttle| throttle.rule);
@@ -180,7 +202,7 @@ impl Lifecycle<'_, '_> {
             cohort: request.cohort(wall),
             is_retry: request.is_retry(),
             since: now,
-            deadline: request.grpc_timeout().map(|it| now.saturating_add(it)),
+            deadline: time_left(request, wall).map(|it| now.saturating_add(it)),
             bytes: request.bytes().try_into().unwrap_or(u32::MAX),
         };
         let stage = match (charged, state.receipt.hold_until) {
@@ -287,10 +309,16 @@ impl Lifecycle<'_, '_> {
         }
         let is_degraded = marks.brownout.is_some() || !marks.disabled.is_empty();
         let outcome = if is_degraded { "browned_out" } else { SERVED };
-        let pass = Action::Pass(reply::request_edits(policy, &marks));
+        let (mut edits, waited) = (
+            reply::request_edits(policy, &marks),
+            state.waited(self.cx.now),
+        );
+        if let Some(onward) = state.onward.take() {
+            edits.extend(onward.edits(waited));
+        }
+        let pass = Action::Pass(edits);
         self.decide(state, pass, outcome, first_feature(policy, &marks.disabled));
         state.marks = marks;
-        let waited = state.waited(self.cx.now);
         if let Some(permit) = &mut state.permit {
             permit.forward(self.cx, self.membership, state.has_body, waited);
         }
@@ -345,12 +373,11 @@ impl Lifecycle<'_, '_> {
 
     /// Refuses a request for which its pool has no room.
     fn shed(&mut self, state: &mut RequestState, reason: ShedReason) -> Stage {
-        // A caller at its own cap says nothing of the pool.
-        if let Some(permit) = state
-            .permit
-            .as_ref()
-            .filter(|_| reason != ShedReason::CallerLimit)
-        {
+        // A caller at its own cap says nothing of the pool, nor does work that came too late for it.
+        if let Some(permit) = state.permit.as_ref().filter(|_| {
+            reason != ShedReason::CallerLimit
+                && (reason != ShedReason::Deadline || state.arrived_at < self.cx.now)
+        }) {
             permit.shed();
         }
         let refusal = Refusal::Shed {

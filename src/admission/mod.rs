@@ -2,6 +2,7 @@
 //! concerns, and `lifecycle` says what then happens to a request.
 
 mod admin;
+mod chain;
 mod decision;
 mod lifecycle;
 mod rates;
@@ -304,6 +305,7 @@ impl Worker {
                 .table
                 .current()
                 .set_brownout_gauge(cx, &self.policy, &pool.view());
+            self.pools.close_if_idle(cx, self.membership.me(), &pool);
         }
         self.admin.lead(cx);
         self.switches.lead(cx, &self.membership, &mut self.pools);

@@ -1,5 +1,6 @@
 //! What a worker keeps of a request between callbacks, but for its stage.
 
+use super::chain::Onward;
 use crate::RequestId;
 use crate::degrade::Marks;
 use crate::fleet::quota::FleetReceipt;
@@ -16,6 +17,8 @@ pub struct RequestState {
     pub arrived_at: Micros,
     pub is_upgrade: bool,
     pub has_body: bool,
+    /// Only if it leaves with baggage, or has been paused.
+    pub onward: Option<Box<Onward>>,
     /// A request with no pool takes no slot.
     pub permit: Option<Permit>,
     /// The features that may mark it, and the marks that it left with.
@@ -38,6 +41,7 @@ impl RequestState {
             arrived_at: now,
             is_upgrade: request.is_upgrade(),
             has_body: request.has_body,
+            onward: None,
             permit: None,
             features: Vec::new(),
             marks: Marks::default(),

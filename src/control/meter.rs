@@ -2,6 +2,7 @@
 
 use super::long_running::Generations;
 use super::streams;
+use crate::policy::Class;
 use crate::time::Micros;
 
 /// How a request that held a slot ended.
@@ -99,6 +100,8 @@ pub struct Report {
     /// How late the worker's tick was, which is how long Envoy keeps anything waiting.
     pub(super) proxy_delay: Micros,
     pub(super) arrived: u32,
+    /// From the highest.
+    pub(super) arrived_by_class: [u32; 4],
     /// Requests that went on to the service, and those of them that do not count in the limit.
     pub(super) forwarded: u32,
     pub(super) uncounted: u32,
@@ -137,7 +140,10 @@ impl Meter {
             || !(report.starts.is_empty() && report.samples.is_empty() && report.leavers.is_empty())
     }
 
-    pub fn arrive(&mut self) {
+    pub fn arrive(&mut self, class: Class) {
+        if let Some(count) = self.report.arrived_by_class.get_mut(class as usize) {
+            *count = count.saturating_add(1);
+        }
         self.report.arrived = self.report.arrived.saturating_add(1);
     }
 

@@ -6,6 +6,7 @@
 mod aimd;
 mod auto;
 mod health;
+mod load;
 mod long_running;
 mod meter;
 mod patience;
@@ -25,6 +26,7 @@ use auto::Auto;
 pub use auto::Parameters;
 pub use health::Health;
 use health::Recent;
+use load::{Capacity, Load};
 pub use meter::{Ending, Label, Meter, Report, Stamp};
 use meter::{Sample, Start};
 use queue::Backlog;
@@ -79,6 +81,8 @@ pub struct Guidance {
     pub treatments: Treatments,
     /// Whether the pool is not calm, so that callers and traces matter.
     pub is_strained: bool,
+    /// In `observe` mode, by class from the highest: the share that `auto` would shed.
+    pub excess: [f32; 4],
     pub long_running_after: Micros,
     /// How long a worker with nothing to report may leave the controller alone.
     pub report_interval: Micros,
@@ -89,6 +93,7 @@ impl Default for Guidance {
         Self {
             treatments: Treatments::default(),
             is_strained: false,
+            excess: [0.0; 4],
             long_running_after: Micros::MAX,
             report_interval: 0,
         }
@@ -102,6 +107,7 @@ pub struct Controller {
     recent: Recent,
     backlog: Backlog,
     aimd: Aimd,
+    load: Load,
     stepped_at: Micros,
     /// Of the last worker that reported.
     proxy_delay: Micros,
@@ -135,7 +141,6 @@ struct Tick<'a> {
     proxy_delay: Micros,
     /// Whether the limit is keeping requests from the service, or would if it were enforced.
     is_binding: bool,
-    is_observing: bool,
 }
 
 impl Tick<'_> {
@@ -185,7 +190,8 @@ impl Controller {
         self.proxy_delay = report.proxy_delay;
         self.recent.absorb(report);
         if matches!(pool.limit, Limit::Auto { .. }) {
-            self.auto.absorb(parameters, report);
+            self.auto
+                .absorb(parameters, report, pool.mode == Mode::Observe);
         }
         if report.shed > 0 {
             self.backlog.note_shed(report.at);
@@ -200,7 +206,7 @@ impl Controller {
     }
 
     pub fn step(&mut self, pool: &Pool, parameters: &Parameters, moment: Moment) -> Setting {
-        let tick = self.tick(pool, parameters, moment);
+        let tick = self.tick(parameters, moment);
         // A controller that is not in use is kept new, for a later policy that picks it.
         if !matches!(pool.limit, Limit::Auto { .. }) {
             self.auto = Auto::zeroed();
@@ -210,7 +216,10 @@ impl Controller {
         }
         let (limit, max, reason) = match pool.limit {
             Limit::Auto { min, max } => {
-                let limit = self.auto.step(Bounds { min, max }, &tick);
+                let limit = match pool.mode {
+                    Mode::Enforce => self.auto.step(Bounds { min, max }, &tick),
+                    Mode::Observe => self.auto.observe(Bounds { min, max }, &tick),
+                };
                 let is_at_max = limit.max(moment.occupancy.in_flight) >= max;
                 let reason = self.auto.reason();
                 let is_capped = is_at_max && !reason.state().is_proven();
@@ -236,6 +245,14 @@ impl Controller {
             Limit::None => (u32::MAX, u32::MAX, Reason::Unlimited),
         };
         self.limit = limit;
+        let capacity = match reason {
+            Reason::Unlimited => Capacity::Unlimited,
+            // At `max` the limit is a policy's too.
+            Reason::SetByPolicy => Capacity::Slots(max),
+            Reason::OverTarget => Capacity::Slots(limit),
+            _ => self.auto.capacity(),
+        };
+        self.load.step(&tick, capacity, self.backlog.pace());
         self.backlog.step(&tick, limit, max, reason)
     }
 
@@ -256,11 +273,16 @@ impl Controller {
         }
     }
 
+    /// Demand over capacity, shed requests included; 0 while the capacity is unknown.
+    pub fn load_percent(&self, now: Micros) -> u64 {
+        self.load.percent(now)
+    }
+
     pub fn health(&self, now: Micros) -> Health {
         self.recent.health(now)
     }
 
-    fn tick<'a>(&mut self, pool: &Pool, parameters: &'a Parameters, moment: Moment) -> Tick<'a> {
+    fn tick<'a>(&mut self, parameters: &'a Parameters, moment: Moment) -> Tick<'a> {
         let Moment {
             now,
             wall,
@@ -287,7 +309,6 @@ impl Controller {
             longest_wait: occupancy.longest_wait,
             proxy_delay: self.proxy_delay,
             is_binding: occupancy.waiting > 0 || (has_shed && is_crowded) || is_past_limit,
-            is_observing: pool.mode == Mode::Observe,
         }
     }
 }

@@ -128,6 +128,7 @@ impl Backlog {
                 true,
                 false,
             ),
+            (Reason::Saturated { .. }, _) => (self.brief(limit), true, true),
             (_, State::Full) if is_swamped => (self.brief(limit), true, true),
             (_, State::Full) => (
                 self.unhurried(limit, LONGEST_WAIT.min(self.patience.timeout())),

@@ -69,6 +69,11 @@ pub enum Reason {
     },
     Recovering,
     Collapsed,
+    /// The values are arrivals a second now, and answers a second when it filled.
+    Saturated {
+        more: Measurement,
+        fewer: Measurement,
+    },
     DearFlow,
     /// The numbers in flight are the dear flow's, and the values the other requests' latencies.
     OthersFollow {
@@ -93,6 +98,7 @@ impl Reason {
             | Self::Ramping => State::Testing,
             Self::LatencyFollows { .. }
             | Self::OthersFollow { .. }
+            | Self::Saturated { .. }
             | Self::Recovering
             | Self::SetByPolicy
             | Self::OverTarget => State::Full,
@@ -133,6 +139,9 @@ impl fmt::Display for Reason {
                     more.in_flight, fewer.in_flight
                 );
             }
+            Self::Saturated { more, fewer } => {
+                return write!(f, "{:.0} requests arrive a second, and once none was answered quickly the service kept to {:.0}", more.value, fewer.value);
+            }
             Self::Recovering => "requests were lost with more in flight, and are answered with fewer",
             Self::Collapsed => "requests are lost, and none that started later is answered",
             Self::SetByPolicy => "the policy sets the limit",
@@ -154,7 +163,7 @@ pub(super) struct StoredReason {
 
 impl StoredReason {
     /// Each of `auto`'s reasons, by `kind`.
-    fn kinds(more: Measurement, fewer: Measurement) -> [Reason; 11] {
+    fn kinds(more: Measurement, fewer: Measurement) -> [Reason; 12] {
         [
             Reason::Calm,
             Reason::HasRoom,
@@ -166,6 +175,7 @@ impl StoredReason {
             Reason::Recovering,
             Reason::Collapsed,
             Reason::DearFlow,
+            Reason::Saturated { more, fewer },
             Reason::OthersFollow { more, fewer },
         ]
     }
@@ -176,7 +186,8 @@ impl From<Reason> for StoredReason {
         let (more, fewer) = match reason {
             Reason::AnswersFollow { more, fewer }
             | Reason::LatencyFollows { more, fewer }
-            | Reason::OthersFollow { more, fewer } => (more, fewer),
+            | Reason::OthersFollow { more, fewer }
+            | Reason::Saturated { more, fewer } => (more, fewer),
             _ => Default::default(),
         };
         let is_kind =

@@ -7,7 +7,7 @@ use crate::time::{MILLISECOND, SECOND};
 const START: Micros = 1_000 * SECOND;
 
 fn serve(meter: &mut Meter, latency: Micros, ending: Ending) {
-    meter.arrive();
+    meter.arrive(crate::policy::Class::Normal);
     let mut stamp = meter.forward(latency as u32, Label::default(), false, 0);
     meter.start(&mut stamp, START - latency);
     meter.finish(stamp, START, Some(START), ending);
@@ -32,7 +32,7 @@ fn health_gives_percentiles_and_ratios_then_fades() {
         serve(&mut meter, count * MILLISECOND, ending);
     }
     for _ in 0..100 {
-        meter.arrive();
+        meter.arrive(crate::policy::Class::Normal);
         meter.shed();
     }
     let mut controller = Controller::zeroed();

@@ -8,7 +8,7 @@ pub enum ShedReason {
     QueueTimeout,
     /// A more deserving arrival took its place in the queue.
     Evicted,
-    /// Its `grpc-timeout` passed while it waited.
+    /// Its client no longer waits for it.
     Deadline,
     QueueBytes,
     CallerLimit,

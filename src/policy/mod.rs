@@ -45,6 +45,7 @@ pub struct Policy {
     pub identity: Identity,
     pub exempt: Rules<()>,
     pub trust_marks: Option<Match>,
+    pub sends_baggage: bool,
     pub rate_limits: Rules<RateLimit>,
     /// How many buckets the rate table holds.
     pub tracked_callers: u32,

@@ -27,6 +27,7 @@ pub struct ControlLoop {
     parameters: Rc<Parameters>,
     /// What the controller said when this worker last reported to it, and when that was.
     pub health: Health,
+    pub load_percent: u64,
     pub guidance: Guidance,
     reported_at: Micros,
     /// When the meter last had anything to report.
@@ -50,6 +51,7 @@ impl ControlLoop {
             lowest_in_flight_trigger: degrade::lowest_in_flight_trigger(whole, policy),
             parameters: Rc::clone(&whole.parameters),
             health: Health::default(),
+            load_percent: 0,
             guidance: Guidance::default(),
             reported_at: 0,
             news_at: 0,
@@ -71,10 +73,17 @@ impl ControlLoop {
             .is_some_and(|at| now.saturating_sub(at) >= QUIET_INTERVAL)
     }
 
+    /// Frees the controller's record. Envoy cannot delete its key.
+    pub fn forget(&self, cx: &Context) {
+        let _ = store::update(cx.store, &self.key, |_| (Some(Vec::new()), ()));
+    }
+
     /// Reads the controller without reporting to it.
     pub fn refresh(&mut self, cx: &Context) {
         let (bytes, _) = cx.store.read(&self.key).unwrap_or_default();
-        self.health = Controller::from_bytes(&bytes).health(cx.now);
+        let controller = Controller::from_bytes(&bytes);
+        self.health = controller.health(cx.now);
+        self.load_percent = controller.load_percent(cx.now);
     }
 
     pub fn step(
@@ -139,6 +148,7 @@ impl ControlLoop {
             let change = Some(controller.reason()).filter(|now| now.state() != before.state());
             let news = (
                 controller.health(moment.now),
+                controller.load_percent(moment.now),
                 controller.guidance(policy, parameters),
             );
             (
@@ -147,7 +157,7 @@ impl ControlLoop {
             )
         });
         let (setting, change, news) = stepped.ok()?;
-        (self.health, self.guidance) = news;
+        (self.health, self.load_percent, self.guidance) = news;
         if let Some(reason) = change {
             let (name, state) = (self.name.escape_debug(), reason.state().name());
             cx.log(

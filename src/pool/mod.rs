@@ -30,7 +30,7 @@ use crate::time::Micros;
 use crate::{Context, RequestId, Topic};
 
 pub struct Pool {
-    /// The same in every worker.
+    /// A hash of its name.
     pub index: u32,
     pub name: String,
     pub policy: policy::Pool,
@@ -95,7 +95,12 @@ impl Pool {
         let parts = &mut *self.parts.borrow_mut();
         parts.gate.look(cx);
         parts.control.refresh(cx);
-        stats::publish_gauges(cx, &self.name, &parts.gate.snapshot());
+        stats::publish_gauges(
+            cx,
+            &self.name,
+            &parts.gate.snapshot(),
+            parts.control.load_percent,
+        );
     }
 
     /// Counts what is in flight afresh if one more could set off a trigger, and says whether it did.
@@ -131,6 +136,12 @@ impl Pool {
         self.parts.borrow().gate.snapshot().is_occupied()
     }
 
+    /// For how long no worker had used it when it was last seen.
+    fn idle_for(&self, now: Micros) -> Micros {
+        let snapshot = self.parts.borrow().gate.snapshot();
+        u64::from(!snapshot.is_occupied()) * now.saturating_sub(snapshot.limits.set_at)
+    }
+
     pub fn is_due(&self, now: Micros) -> bool {
         self.is_busy() || self.parts.borrow().control.is_due(now)
     }
@@ -141,7 +152,7 @@ impl Pool {
         let (gate, meter) = (&mut parts.gate, &mut parts.meter);
         parts.control.step(cx, membership, gate, meter, proxy_delay);
         parts.counts.retry_writes(cx, membership);
-        stats::publish_gauges(cx, &self.name, &gate.snapshot());
+        stats::publish_gauges(cx, &self.name, &gate.snapshot(), parts.control.load_percent);
     }
 
     /// Acts on what another worker has granted or asked for.

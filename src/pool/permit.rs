@@ -11,8 +11,8 @@ use super::{Parts, Pool};
 use crate::Context;
 use crate::control::{Ending, Label, Stamp, streams};
 use crate::degrade::PoolView;
-use crate::gate::{Flow, Place, ShedReason, Waiter};
-use crate::policy::{Class, Mode, Release};
+use crate::gate::{Flow, PerClass, Place, ShedReason, Waiter};
+use crate::policy::{Class, Limit, Mode, Release};
 use crate::request::{Attribute, Attributes, Request};
 use crate::store::{Membership, Secret};
 use crate::time::{MILLISECOND, Micros};
@@ -146,11 +146,24 @@ impl Permit {
 
     /// In `observe` mode: takes a slot whatever the limit, and says what enforcing would have done.
     pub fn force_acquire(&mut self, cx: &mut Context, class: Class) -> Entry {
-        let Parts { gate, meter, .. } = &mut *self.pool.parts.borrow_mut();
-        meter.arrive();
+        let Parts {
+            gate,
+            meter,
+            control,
+            ..
+        } = &mut *self.pool.parts.borrow_mut();
+        meter.arrive(class);
         gate.force_acquire(cx);
         let snapshot = gate.snapshot();
-        if snapshot.in_flight <= snapshot.limits.limit_for(class) {
+        let excess = PerClass(control.guidance.excess)[class];
+        // An automatic limit makes no request wait for long until the service is proven full.
+        let limit = match self.pool.policy.limit {
+            Limit::Auto { max, .. } => max,
+            _ => snapshot.limits.limit_for(class),
+        };
+        if excess > 0.0 && cx.rng.f32() < excess {
+            Entry::Refused(ShedReason::QueueFull)
+        } else if snapshot.in_flight <= limit {
             Entry::Granted
         } else if snapshot.limits.queue_size == 0 {
             Entry::Refused(ShedReason::Limit)
@@ -311,7 +324,7 @@ impl Permit {
     /// Takes a slot if one is free, or if the limit is not meant for this request.
     fn try_acquire(&self, cx: &mut Context, class: Class) -> bool {
         let parts = &mut *self.pool.parts.borrow_mut();
-        parts.meter.arrive();
+        parts.meter.arrive(class);
         let treatment = parts.control.guidance.treatments.of(self.label);
         if treatment.passes(0, parts.gate.snapshot().is_behind(class)) {
             parts.gate.try_pass(cx, treatment.is_counted())

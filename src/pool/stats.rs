@@ -20,7 +20,9 @@ impl PoolStats {
     }
 }
 
-pub fn publish_gauges(cx: &mut Context, pool: &str, snapshot: &Snapshot) {
+pub fn publish_gauges(cx: &mut Context, pool: &str, snapshot: &Snapshot, load_percent: u64) {
+    cx.stats
+        .gauge("spillway_load_percent", &[("pool", pool)], load_percent);
     // No limit reads as 0, since an earlier policy's figure cannot be deleted.
     let limit = Some(snapshot.limits.limit).filter(|&limit| limit < u32::MAX);
     for (name, value) in [

@@ -1,6 +1,7 @@
-//! The table of pools. Names are only ever added, so an index means one pool in every worker.
+//! The table of pools. It is bounded, and a full one loses those that have long been idle.
 
 use std::borrow::Cow;
+use std::hash::Hasher;
 use std::rc::Rc;
 
 use hashbrown::{HashMap, HashSet};
@@ -9,12 +10,19 @@ use super::Pool;
 use crate::Context;
 use crate::policy::Policy;
 use crate::request::Request;
-use crate::store::{self, Member, Membership, Namespace, Version};
+use crate::store::{self, Member, Membership, Namespace, Secret, Version};
+use crate::time::{MILLISECOND, MINUTE, Micros};
 
-/// Envoy can delete neither a pool's records nor its stats, so their number is bounded.
+/// Each has records of several kilobytes, and is visited on the tick.
 const MOST_POOLS: usize = 1024;
 /// Pools that the policy names have room of their own, which clusters cannot use up.
 const MOST_WITH_NAMED_POOLS: usize = 2 * MOST_POOLS;
+
+/// From this many on, pools that have been idle for so long give up their places.
+const CROWDED: usize = MOST_POOLS / 4 * 3;
+const IDLE_AFTER: Micros = MINUTE;
+/// Reading a crowded table is dear, so requests make a worker do it no more often than this.
+const READ_INTERVAL: Micros = 100 * MILLISECOND;
 
 pub struct Pools {
     namespace: Namespace,
@@ -22,7 +30,10 @@ pub struct Pools {
     key: String,
     version: Option<Version>,
     pools: Vec<Rc<Pool>>,
-    indexes: HashMap<String, u32>,
+    /// Places in `pools`, by name and by [`Pool::index`].
+    by_name: HashMap<String, usize>,
+    by_index: HashMap<u32, usize>,
+    read_at: Micros,
     in_policy: HashSet<String>,
     /// The next pool whose gauges the leader refreshes.
     sweep: usize,
@@ -31,10 +42,12 @@ pub struct Pools {
 impl Pools {
     pub fn new(namespace: Namespace, policy: Rc<Policy>) -> Self {
         Self {
-            key: namespace.key("pools.1", ""),
+            key: namespace.key("pools.2", ""),
             version: None,
             pools: Vec::new(),
-            indexes: HashMap::new(),
+            by_name: HashMap::new(),
+            by_index: HashMap::new(),
+            read_at: 0,
             in_policy: policy.pools.iter().map(|pool| pool.name.clone()).collect(),
             sweep: 0,
             namespace,
@@ -47,11 +60,11 @@ impl Pools {
     }
 
     pub fn get(&self, index: u32) -> Option<&Rc<Pool>> {
-        self.pools.get(index as usize)
+        self.pools.get(*self.by_index.get(&index)?)
     }
 
     pub fn named(&self, name: &str) -> Option<&Rc<Pool>> {
-        self.get(self.index_of(name)?)
+        self.pools.get(*self.by_name.get(name)?)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Rc<Pool>> {
@@ -70,29 +83,55 @@ impl Pools {
             Some((_, pool)) => (Cow::from(&pool.name), MOST_WITH_NAMED_POOLS),
             None => (self.name_for_cluster(request.upstream()?), MOST_POOLS),
         };
-        let index = self
-            .index_of(&name)
-            .or_else(|| self.open(cx, membership.me(), &name, room));
-        if index.is_none() {
+        let may_be_gone = |pool: &Rc<Pool>| self.pools.len() >= CROWDED && pool.is_asleep();
+        if self.named(&name).is_none_or(may_be_gone) {
+            self.open(cx, membership.me(), &name, room);
+        }
+        let pool = self.named(&name).cloned();
+        if pool.is_none() {
             cx.stats.count("spillway_pool_table_full_total", &[]);
         }
-        self.get(index?).cloned()
+        pool
     }
 
-    /// Learns of pools that other workers have opened.
+    /// Learns of pools that other workers have opened or closed.
     pub fn refresh(&mut self, cx: &Context, me: Member) {
+        self.read_at = cx.now;
         let (bytes, version) = cx.store.read(&self.key).unzip();
         if std::mem::replace(&mut self.version, version) == version {
             return;
         }
-        for name in decode(&bytes.unwrap_or_default())
-            .into_iter()
-            .skip(self.pools.len())
-        {
-            let index = self.pools.len() as u32;
-            self.indexes.insert(name.clone(), index);
-            self.pools
-                .push(Pool::new(&self.namespace, &self.policy, index, name, me).into());
+        let names = decode(&bytes.unwrap_or_default());
+        let (listed, before) = (HashSet::<_>::from_iter(&names), self.pools.len());
+        self.pools
+            .retain(|pool| listed.contains(&pool.name) || !pool.is_asleep());
+        if self.pools.len() < before {
+            let places = self.pools.iter().enumerate();
+            self.by_index = places
+                .clone()
+                .map(|(place, it)| (it.index, place))
+                .collect();
+            self.by_name = places.map(|(place, it)| (it.name.clone(), place)).collect();
+        }
+        for name in names.iter().cloned() {
+            if !self.by_name.contains_key(&name) {
+                // If two names collide, a wake for one may be lost, and the next tick makes up for it.
+                let mut hasher = Secret::default().hasher();
+                hasher.write(name.as_bytes());
+                let index = hasher.finish() as u32;
+                self.by_index.insert(index, self.pools.len());
+                self.by_name.insert(name.clone(), self.pools.len());
+                let pool = Pool::new(&self.namespace, &self.policy, index, name, me);
+                self.pools.push(pool.into());
+            }
+        }
+    }
+
+    /// Gives up the place of a pool that has just been seen, if it is idle and places are scarce.
+    pub fn close_if_idle(&mut self, cx: &Context, me: Member, pool: &Pool) {
+        if self.pools.len() >= CROWDED && pool.is_asleep() && pool.idle_for(cx.now) > IDLE_AFTER {
+            pool.parts.borrow().control.forget(cx);
+            self.edit(cx, me, |names| names.retain(|name| *name != pool.name));
         }
     }
 
@@ -101,10 +140,6 @@ impl Pools {
         let next = Vec::from_iter(self.pools.iter().skip(self.sweep).take(4).cloned());
         self.sweep = (self.sweep + next.len()) % self.pools.len().max(1);
         next
-    }
-
-    fn index_of(&self, name: &str) -> Option<u32> {
-        self.indexes.get(name).copied()
     }
 
     /// A cluster's own pool has its name, unless the policy has given that to another pool.
@@ -116,21 +151,30 @@ impl Pools {
         }
     }
 
-    fn open(&mut self, cx: &Context, me: Member, name: &str, room: usize) -> Option<u32> {
-        if self.pools.len() >= room {
-            return None;
+    fn open(&mut self, cx: &Context, me: Member, name: &str, room: usize) {
+        if self.pools.len() >= CROWDED && cx.now.saturating_sub(self.read_at) >= READ_INTERVAL {
+            self.refresh(cx, me);
         }
-        let added = store::update(cx.store, &self.key, |bytes| {
+        if self.named(name).is_none() && self.pools.len() < room {
+            self.edit(cx, me, |names| {
+                if names.len() < room && names.iter().all(|known| known != name) {
+                    names.push(name.to_owned());
+                }
+            });
+        }
+    }
+
+    /// A change that loses every race is made up for by the next request or sweep.
+    fn edit(&mut self, cx: &Context, me: Member, change: impl Fn(&mut Vec<String>)) {
+        let _ = store::update(cx.store, &self.key, |bytes| {
             let mut names = decode(bytes);
-            if names.len() >= room || names.iter().any(|known| known == name) {
-                return (None, ());
-            }
-            names.push(name.to_owned());
-            (serde_json::to_vec(&names).ok(), ())
+            change(&mut names);
+            (
+                serde_json::to_vec(&names).ok().filter(|new| new != bytes),
+                (),
+            )
         });
-        added.ok()?;
         self.refresh(cx, me);
-        self.index_of(name)
     }
 }
 

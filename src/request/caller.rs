@@ -24,6 +24,8 @@ enum Who<'a> {
         /// A JWT's `sub` is only unique for its issuer. Empty for every other name.
         issuer: Vec<u8>,
     },
+    /// Named by an earlier proxy, with its [`Caller::stable_id`].
+    Inherited(u64),
     V4(std::net::Ipv4Addr),
     V6(Ipv6Net),
     /// Everyone without a trustworthy address or a certificate.
@@ -46,7 +48,9 @@ const fn certificate_rule(field: CertificateField) -> CallerRule {
 
 impl<'a> Caller<'a> {
     pub(super) fn of(request: &Request<'a>) -> Self {
-        Self::first_named(&request.identity.callers, request)
+        let inherited = request.baggage().caller.map(|id| Self(Who::Inherited(id)));
+        inherited
+            .or_else(|| Self::first_named(&request.identity.callers, request))
             .unwrap_or_else(|| Self::by_address(request))
     }
 
@@ -85,9 +89,18 @@ impl<'a> Caller<'a> {
         hasher.finish()
     }
 
+    /// Not keyed, so it is the same on every proxy, all along a chain, and in the CLI.
+    pub fn stable_id(&self) -> u64 {
+        match self.0 {
+            Who::Inherited(id) => id,
+            _ => self.id(Secret::default()),
+        }
+    }
+
     /// Printable ASCII without quotes or backslashes, and a hash unless the policy reveals the name.
     pub fn label(&self) -> String {
         match &self.0 {
+            Who::Inherited(id) => format!("chain:#{:012x}", id >> 16),
             Who::V4(address) => address.to_string(),
             Who::V6(network) => network.to_string(),
             Who::Unverified => "unverified".to_owned(),
@@ -100,8 +113,7 @@ impl<'a> Caller<'a> {
                         percent_encoding::percent_encode(name, UNSAFE_IN_LABELS)
                     )
                 } else {
-                    // Not keyed, so that every proxy and the CLI show a caller under one label.
-                    format!("{kind}:#{:012x}", self.id(Secret::default()) >> 16)
+                    format!("{kind}:#{:012x}", self.stable_id() >> 16)
                 }
             }
         }
@@ -110,6 +122,10 @@ impl<'a> Caller<'a> {
     pub(super) fn hash(&self, hasher: &mut impl Hasher) {
         match &self.0 {
             Who::Unverified => hasher.write_u8(0),
+            Who::Inherited(id) => {
+                hasher.write_u8(2);
+                hasher.write(&id.to_le_bytes());
+            }
             Who::V4(address) => {
                 hasher.write_u8(4);
                 hasher.write(&address.octets());

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::str::FromStr;
 
 use super::Request;
-use crate::time::{MILLISECOND, MINUTE, Micros, SECOND};
 
 impl<'a> Request<'a> {
     /// The first value. `name` is in lower case.
@@ -65,20 +64,6 @@ impl<'a> Request<'a> {
         let asks_to_switch = self.header("upgrade").is_some()
             && self.header_values("connection").any(has_upgrade_option);
         asks_to_switch || self.method() == b"CONNECT"
-    }
-
-    pub fn grpc_timeout(&self) -> Option<Micros> {
-        let (unit, digits) = self.header("grpc-timeout")?.split_last()?;
-        let count: u64 = parse(digits)?;
-        Some(match unit {
-            b'H' => count.saturating_mul(60 * MINUTE),
-            b'M' => count.saturating_mul(MINUTE),
-            b'S' => count.saturating_mul(SECOND),
-            b'm' => count.saturating_mul(MILLISECOND),
-            b'u' => count,
-            b'n' => count.div_ceil(1_000),
-            _ => return None,
-        })
     }
 
     /// From W3C's header, or from either form of B3's.

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::Rules;
+use super::{Match, Rules};
 
 #[derive(Clone, Debug)]
 pub struct Identity {
@@ -15,6 +15,8 @@ pub struct Identity {
     pub class_rules: Rules<Class>,
     pub class_header: Option<String>,
     pub default_class: Class,
+    /// The senders whose baggage counts. It does not match on `class`.
+    pub trusted_baggage: Option<Match>,
 }
 
 impl Default for Identity {
@@ -27,6 +29,7 @@ impl Default for Identity {
             class_rules: Rules::default(),
             class_header: None,
             default_class: Class::Normal,
+            trusted_baggage: None,
         }
     }
 }

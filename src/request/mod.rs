@@ -2,6 +2,7 @@
 
 mod address;
 mod attributes;
+pub mod baggage;
 mod caller;
 mod endpoint;
 mod headers;
@@ -18,6 +19,7 @@ mod rules;
 mod task;
 #[cfg(test)]
 mod tests;
+mod timeouts;
 
 pub use attributes::{Attribute, Attributes, FixedAttributes};
 pub use caller::Caller;
@@ -29,6 +31,7 @@ pub use per::Per;
 pub use query::Query;
 pub use regex::{PathRegex, RegexSetBuilder};
 pub use rules::Rules;
+pub use timeouts::Timeouts;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -36,6 +39,7 @@ use std::hash::Hasher;
 use std::net::IpAddr;
 
 use address::Peer;
+use baggage::Baggage;
 use matching::PathMatches;
 use metadata::Metadata;
 
@@ -64,6 +68,7 @@ pub struct Request<'a> {
     dns_san: OnceCell<Option<Vec<u8>>>,
     subject: OnceCell<Option<Vec<u8>>>,
     client: OnceCell<Peer>,
+    baggage: OnceCell<Baggage>,
     class: OnceCell<Class>,
     caller: OnceCell<Caller<'a>>,
 }
@@ -91,6 +96,7 @@ impl<'a> Request<'a> {
             dns_san: OnceCell::new(),
             subject: OnceCell::new(),
             client: OnceCell::new(),
+            baggage: OnceCell::new(),
             class: OnceCell::new(),
             caller: OnceCell::new(),
         }
@@ -141,12 +147,27 @@ impl<'a> Request<'a> {
         }
     }
 
+    /// Empty unless the policy trusts the sender.
+    pub fn baggage(&self) -> &Baggage {
+        self.baggage.get_or_init(|| {
+            let senders = self.identity.trusted_baggage.as_ref();
+            // The baggage first, since the match may cost a host call.
+            let read = senders.map(|it| (Baggage::read(self), it));
+            let trusted =
+                read.filter(|(baggage, it)| *baggage != Baggage::default() && it.holds(self));
+            trusted.map(|(baggage, _)| baggage).unwrap_or_default()
+        })
+    }
+
     pub fn class(&self) -> Class {
         *self.class.get_or_init(|| {
             let identity = self.identity;
             let by_rule = identity.class_rules.first(self).map(|(_, class)| *class);
             let by_header = || Class::named(self.sole_header(identity.class_header.as_ref()?)?);
-            by_rule.or_else(by_header).unwrap_or(identity.default_class)
+            by_rule
+                .or_else(|| self.baggage().class)
+                .or_else(by_header)
+                .unwrap_or(identity.default_class)
         })
     }
 

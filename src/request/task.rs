@@ -21,7 +21,7 @@ impl Request<'_> {
             hasher.finish()
         };
         let task = self.trace_id().map(of_trace);
-        let task = task.unwrap_or_else(|| self.caller().id(Secret::default()));
+        let task = task.unwrap_or_else(|| self.caller().stable_id());
         let phase = ((wall % ROTATION) << u32::BITS) / ROTATION;
         (task as u32).wrapping_sub(phase as u32)
     }

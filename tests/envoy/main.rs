@@ -1,5 +1,6 @@
 //! The built module in a real Envoy with four workers. Each test starts its own.
 
+mod chain;
 mod costs;
 mod credentials;
 mod examples;

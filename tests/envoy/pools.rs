@@ -35,17 +35,15 @@ async fn a_stuck_upstream_costs_its_neighbour_nothing() {
 async fn an_empty_policy_sheds_for_a_hung_upstream_and_not_for_its_neighbour() {
     let hung = Service::start();
     let config = Config::new("").cluster("hung", hung.port());
-    let (envoy, _healthy) = start_with(config.route_to("/hung", "hung")).await;
+    let route = "{match: {prefix: /hung}, route: {cluster: hung, timeout: 1s}}";
+    let (envoy, _healthy) = start_with(config.route(route)).await;
     let quick = envoy.get("/hung").work(Duration::from_millis(5));
     for _ in 0..50 {
         assert_eq!(quick.clone().await.status, 200);
     }
 
     // Only requests that are lost show a hang from a pause, so these time out.
-    let lost = quick
-        .clone()
-        .hold()
-        .header("x-envoy-upstream-rq-timeout-ms", "200");
+    let lost = quick.clone().hold();
     let mut backlog = Batch::default();
     eventually("the hung upstream's requests to be shed", async || {
         backlog.0.extend(lost.clone().times(5).0);

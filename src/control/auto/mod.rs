@@ -5,12 +5,14 @@
 //! | [`sample`] | What did like requests experience? |
 //! | [`detect`] | Is the service full? |
 //! | [`size`] | Where is its knee? |
+//! | [`observer`] | What shows without experiments? |
 //! | [`bulkhead`] | Or is it one dear endpoint or caller that fills it? |
 //!
 //! This file moves a pool between its [`State`]s, and `docs/capacity.md` has the diagram.
 
 mod bulkhead;
 mod detect;
+mod observer;
 mod parameters;
 mod sample;
 mod size;
@@ -22,6 +24,7 @@ use bytemuck::{Pod, Zeroable};
 pub use parameters::Parameters;
 pub use sample::ENDPOINTS;
 
+use super::load::Capacity;
 use super::reason::StoredReason;
 use super::{
     Bounds, Ending, Guidance, Reason, Report, State, Tick, Treatment, Treatments, streams,
@@ -29,6 +32,7 @@ use super::{
 use crate::time::{Micros, SECOND, as_seconds};
 use bulkhead::{Bulkhead, Finding};
 use detect::{Drain, Expiry, Outcome, Scope, Test};
+use observer::Observer;
 use sample::{Endpoint, EndpointSet, Reading, Samples};
 use size::Sizing;
 
@@ -47,6 +51,7 @@ pub(super) struct Auto {
     /// 1 from when a bulkhead has not helped until the pool is calm again.
     has_tried_bulkhead: u64,
     bulkhead: Bulkhead,
+    observer: Observer,
     drain: Drain,
     expiry: Expiry,
     /// From here on, what the state does not use is left out of the shared record.
@@ -56,7 +61,10 @@ pub(super) struct Auto {
 }
 
 impl Auto {
-    pub fn absorb(&mut self, p: &Parameters, report: &Report) {
+    pub fn absorb(&mut self, p: &Parameters, report: &Report, is_observing: bool) {
+        if is_observing {
+            self.observer.absorb(&self.samples, report);
+        }
         let state = self.reason().state();
         // Findings are by place in the table, so a place that has one keeps its endpoint.
         let judged = match state {
@@ -84,6 +92,32 @@ impl Auto {
             .any(|it| !it.start.is_uncounted && it.ending != Ending::Ignored)
         {
             self.heard_at = self.heard_at.max(report.at);
+        }
+    }
+
+    /// In place of [`Self::step`], for a limit that is not enforced.
+    pub fn observe(&mut self, bounds: Bounds, tick: &Tick) -> u32 {
+        if tick.elapsed >= IDLE_AFTER {
+            self.observer = Observer::zeroed();
+        }
+        self.reason = self.observer.step(&mut self.samples, tick).into();
+        self.samples.step(tick, !self.observer.is_wary());
+        self.samples.cohort.restart(tick, 0);
+        let baseline = &self.samples.baseline;
+        let knee = self
+            .observer
+            .capacity()
+            .map(|it| it * baseline.calm_latency());
+        bounds.confine(knee.unwrap_or(baseline.headroom(tick.parameters)).round()) as u32
+    }
+
+    pub fn capacity(&self) -> Capacity {
+        match (self.observer.capacity(), self.reason().state().is_proven()) {
+            (Some(throughput), _) => Capacity::Throughput(throughput),
+            (None, true) => Capacity::Reached {
+                beside: f64::from(self.has_bulkhead()) * self.samples.baseline.usual_in_flight(),
+            },
+            (None, false) => Capacity::NotReached,
         }
     }
 
@@ -205,6 +239,7 @@ impl Auto {
         Guidance {
             treatments,
             is_strained: self.samples.is_strained(),
+            excess: self.observer.excess(),
             long_running_after: (long_running * SECOND as f64) as Micros,
             ..Guidance::default()
         }
@@ -238,7 +273,6 @@ impl Auto {
             && self.samples.baseline.is_firm(tick.parameters)
             && self.has_tried_bulkhead == 0
             && self.scope.exempt.is_empty()
-            && !tick.is_observing
     }
 
     fn continue_bulkhead(&mut self, tick: &Tick) {

@@ -191,6 +191,13 @@ parameters! {
     /// The factor on the number in flight at which such room revokes the proof: over one doubling.
     revoking_rise: 2.8,
 
+    // Observing.
+
+    /// Arrivals that a window needs, and answers that an estimate of the capacity needs.
+    observed_arrivals: 20.0,
+    /// The share of answers under the calm median that rules out a queue. In the calm it is half.
+    observed_quick: 0.12,
+
     // The bulkhead.
 
     /// The pool's calm latencies by which a flow is slower than the others when it is dear.

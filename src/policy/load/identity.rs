@@ -110,6 +110,7 @@ pub(super) fn compile(
         class_rules: Rules::new(class_rules.at("rules").at("class")?),
         class_header: classes.header.map(|HeaderName(name)| name),
         default_class,
+        ..defaults
     })
 }
 
@@ -151,7 +152,7 @@ impl WrittenClassRule {
     }
 }
 
-fn needs_class(compiled: &Match) -> bool {
+pub(super) fn needs_class(compiled: &Match) -> bool {
     compiled
         .conditions()
         .iter()

@@ -3,6 +3,7 @@
 //! Each section has a `Written…` type, whose field comments are what editors show from the schema.
 
 mod admin;
+mod chain;
 mod concurrency;
 mod cost;
 mod degrade;
@@ -82,6 +83,8 @@ struct WrittenPolicy {
     address: Option<identity::WrittenAddress>,
     /// How important a request is.
     class: Option<identity::WrittenClasses>,
+    /// Carries class, caller and deadline along a chain of services.
+    chain: Option<chain::WrittenChain>,
     /// Requests that always pass. Default: the usual health probes, such as /healthz and /health.
     exempt: Option<Vec<WrittenMatch>>,
     /// Requests whose own X-Brownout and X-Feature-Disabled headers are kept.
@@ -167,13 +170,18 @@ impl WrittenPolicy {
         let trust_marks = self
             .trust_marks
             .map(|senders| matcher.compile(senders, Stance::Grants));
+        let chain = self.chain.unwrap_or_default();
         let telemetry = self.telemetry.unwrap_or_default();
         let policy = Policy {
             name,
             fingerprint,
             parameters: Default::default(),
             mode: environment.mode,
-            identity: identity::compile(self.caller, address, classes, matcher)?,
+            sends_baggage: chain.send.unwrap_or(false),
+            identity: crate::request::Identity {
+                trusted_baggage: chain.trust(matcher).at("chain")?,
+                ..identity::compile(self.caller, address, classes, matcher)?
+            },
             exempt: exempt(self.exempt, matcher).at("exempt")?,
             trust_marks: trust_marks.transpose().at("trust_marks")?,
             rate_limits: rate::compile(self.rate_limits, &fleet, &environment).at("rate_limits")?,

@@ -41,7 +41,7 @@ fn read_everything(sample: Sample) {
                 .all(|byte| byte.is_ascii_graphic())
         );
         let _ = (
-            request.grpc_timeout(),
+            crate::request::Timeouts::of(request).shortest(),
             request.content_length(),
             request.is_retry(),
         );

@@ -26,7 +26,7 @@ fn grpc_is_known_by_its_content_type() {
 fn a_grpc_timeout_is_read_in_every_unit() {
     let timeout = |value| {
         ask(get("/").header("grpc-timeout", value), |request| {
-            request.grpc_timeout()
+            crate::request::Timeouts::of(request).shortest()
         })
     };
     let read = ["1H", "2M", "3S", "4m", "5u", "6n", "18446744073709551615H"]

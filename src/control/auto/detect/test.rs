@@ -157,8 +157,7 @@ impl Test {
         scope.widen(p, &samples.endpoints);
         let found = evidence(&self.previous, &samples.cohort, scope.affected, tick);
         self.found = found;
-        // A pool that only observes cannot cut, so the rise is all that it has to go by.
-        let has_helped = self.evidence + found >= p.proof_evidence || tick.is_observing;
+        let has_helped = self.evidence + found >= p.proof_evidence;
         if has_helped && let Some(proof) = self.prove(samples, scope, tick) {
             return proof;
         }

@@ -15,7 +15,7 @@ fn an_empty_policy_protects_and_trusts_no_header() {
             max: 1_000_000
         }
     );
-    assert_eq!(empty.default_pool.release, Release::Soon);
+    assert_eq!(empty.default_pool.release, Release::Auto);
     assert_eq!(empty.default_pool.brownout.unwrap().retry_after, 5 * SECOND);
     assert!(empty.identity.callers.is_empty() && empty.identity.class_header.is_none());
     assert_eq!(empty.identity.trusted_hops, TrustedHops::Count(0));

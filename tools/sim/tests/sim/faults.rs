@@ -131,3 +131,28 @@ fn steps_of_the_wall_clock_change_nothing_that_callers_see() {
     assert_goodput(&outcome, 0.95);
     assert!(outcome.loads[0].served_share() >= 0.99);
 }
+
+#[test]
+fn clusters_that_come_after_a_full_table_of_dead_ones_are_protected() {
+    let cluster = |index| spillway_sim::Service {
+        name: format!("c{index}"),
+        ..service(100, 10.0)
+    };
+    let once = |service| spillway_sim::Load {
+        service,
+        ..burst(0.1, 1)
+    };
+    let late = spillway_sim::Load {
+        service: 1_024,
+        ..burst(90.0, 20)
+    };
+    let scenario = spillway_sim::Scenario {
+        services: (0..=1_024).map(cluster).collect(),
+        loads: (0..1_024).map(once).chain([late]).collect(),
+        seconds: 91.0,
+        interval: 91.0,
+        ..Default::default()
+    };
+    let outcome = run(&scenario, fixed(2, json!({"size": 0})));
+    assert_eq!(outcome.loads[1_024].shed, 18);
+}

@@ -6,6 +6,7 @@ mod drills;
 mod fairness;
 mod faults;
 mod gate;
+mod operator;
 mod queue;
 mod quota;
 mod support;
