@@ -25,6 +25,9 @@ const OVERLOOKED: f32 = 1.0;
 const ENDPOINT_BOUNDS: (f32, f32) = (OVERLOOKED + 1.25 * COHORT_SPAN, 2.5 * COHORT_SPAN);
 /// The same for callers. It is more than endpoint, cohort and retry together, so callers come first.
 const CALLER_BOUNDS: (f32, f32) = (4.5 * COHORT_SPAN, 6.0 * COHORT_SPAN);
+/// Charged for each slot given. It is too little to change any share, and makes callers take turns
+/// with requests so quick that no tick sees them.
+const TURN: f32 = 1e-4;
 /// An endpoint that has held no slot for so many units gives its place to a new one.
 const IDLE_UNITS: f32 = 20.0;
 /// A longer break between two charges was a break in the queue, which forgives all alike.
@@ -93,12 +96,7 @@ impl Usage {
             .min(Flow::default().price());
         let amount = units * self.relative_price(flow);
 
-        let precedence = |it: &Account| if it.key == flow.caller { -1.0 } else { it.used };
-        let callers = self.callers.iter_mut();
-        if let Some(account) = callers.min_by(|a, b| precedence(a).total_cmp(&precedence(b))) {
-            account.add(flow.caller, amount, CALLER_BOUNDS.1);
-        }
-
+        self.charge_caller(flow.caller, amount);
         let is_free = |(place, lease): (usize, &f32)| place > 0 && *lease <= 0.0;
         let place = match self.endpoint_place(flow.endpoint) {
             0 => self
@@ -125,6 +123,7 @@ impl Usage {
         let (caller, endpoint) = self.of(flow);
         lower(&mut self.callers, caller - CALLER_BOUNDS.0);
         lower(&mut self.endpoints, endpoint - ENDPOINT_BOUNDS.0);
+        self.charge_caller(flow.caller, TURN);
     }
 
     /// What stands against the waiters of a flow.
@@ -144,6 +143,15 @@ impl Usage {
     pub fn endpoint_place(&self, endpoint: u32) -> usize {
         let mut accounts = self.endpoints.iter();
         accounts.position(|it| it.key == endpoint).unwrap_or(0)
+    }
+
+    /// A new caller takes the place of the one that has used least.
+    fn charge_caller(&mut self, caller: u32, amount: f32) {
+        let precedence = |it: &Account| if it.key == caller { -1.0 } else { it.used };
+        let callers = self.callers.iter_mut();
+        if let Some(account) = callers.min_by(|a, b| precedence(a).total_cmp(&precedence(b))) {
+            account.add(caller, amount, CALLER_BOUNDS.1);
+        }
     }
 
     fn of(&self, flow: Flow) -> (f32, f32) {

@@ -197,15 +197,19 @@ async fn one_runs_two_wait_until_they_expire_and_one_is_refused() {
 }
 
 #[tokio::test]
-async fn bodies_may_wait_only_up_to_max_bytes() {
-    let mut line = Line::new(json!({"max_bytes": 2500})).await;
-    let upload = line.envoy.post("/big", vec![b'x'; 1000]);
+async fn bodies_and_headers_may_wait_only_up_to_max_bytes() {
+    let mut line = Line::new(json!({"max_bytes": 25_000})).await;
+    let upload = line.envoy.post("/big", vec![b'x'; 10_000]);
     line.join_with(upload.clone()).await;
     line.join_with(upload.clone()).await;
     assert_eq!(refusal(&upload.await), (503, Some("queue_bytes")));
-    line.join_with(line.envoy.post("/small", vec![b'x'; 500]))
+    let bloated = line.envoy.get("/").header("cookie", "x".repeat(11_000));
+    assert_eq!(refusal(&bloated.await), (503, Some("queue_bytes")));
+    line.join_with(line.envoy.post("/small", vec![b'x'; 2_000]))
         .await;
-    assert_eq!(line.drain().await, ["/big", "/big", "/small"]);
+    let mut served = line.drain().await;
+    served.sort();
+    assert_eq!(served, ["/big", "/big", "/small"]);
 }
 
 #[tokio::test]

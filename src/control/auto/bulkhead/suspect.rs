@@ -84,8 +84,9 @@ fn dear_lag(
         let has_enough = lags.len() as f64 >= tick.parameters.dear_requests;
         lags.get(lags.len() / 2).copied().filter(|_| has_enough)
     };
-    let usual = median(false)?.max(samples.baseline.calm_latency());
-    median(true).filter(|&lag| lag > tick.parameters.dear_factor * usual)
+    let is_far_over = |lag: f64, usual: f64| lag > tick.parameters.dear_factor * usual;
+    let lag = median(true).filter(|&lag| is_far_over(lag, samples.baseline.calm_latency()))?;
+    is_far_over(lag, median(false)?).then_some(lag)
 }
 
 /// Only one that has grown, since a steady one is no cause.
@@ -96,28 +97,33 @@ fn dear_endpoint(
 ) -> Option<Suspect> {
     let (p, endpoints) = (tick.parameters, samples.endpoints.iter());
     let answered = endpoints.clone().map(|(_, it)| it.answered_start).max()?;
-    let candidates = endpoints.skip(1).filter_map(|(index, it)| {
-        // It may have taken every worker before the cohort began.
-        let overtaken = Some(as_seconds(it.unanswered_for(p, answered)));
-        let overtaken =
-            overtaken.filter(|&lag| lag > p.dear_factor * samples.baseline.calm_latency());
-        let lag = overtaken.or_else(|| dear_lag(samples, lags, tick, |it| it.endpoint == index))?;
-        let latency = it.present_latency(p, tick.now).max(lag);
-        // In a slowdown of the whole service, the slowest endpoint has grown no more than the rest.
-        let rest = samples
-            .endpoints
-            .those(|other, it| other != index && it.is_known(p));
-        let slowdowns = samples
-            .endpoints
-            .slowdowns(rest, lags.iter().map(|(it, _)| *it));
-        it.has_grown(p, lag / slowdowns.quantile(p.quick_share).max(1.0))
-            .then(|| Suspect {
-                endpoint: it.hash,
-                caller: 0,
-                latency,
-                in_flight: it.in_flight_at(latency).min(tick.in_flight.into()),
-            })
-    });
+    // The first stands for many.
+    let candidates = endpoints
+        .skip(1)
+        .filter(|(_, it)| it.hash != 0)
+        .filter_map(|(index, it)| {
+            // It may have taken every worker before the cohort began.
+            let overtaken = Some(as_seconds(it.unanswered_for(p, answered)));
+            let overtaken =
+                overtaken.filter(|&lag| lag > p.dear_factor * samples.baseline.calm_latency());
+            let lag =
+                overtaken.or_else(|| dear_lag(samples, lags, tick, |it| it.endpoint == index))?;
+            let latency = it.present_latency(p, tick.now).max(lag);
+            // In a slowdown of the whole service, the slowest endpoint has grown no more than the rest.
+            let rest = samples
+                .endpoints
+                .those(|other, it| other != index && it.is_known(p));
+            let slowdowns = samples
+                .endpoints
+                .slowdowns(rest, lags.iter().map(|(it, _)| *it));
+            it.has_grown(p, lag / slowdowns.quantile(p.quick_share).max(1.0))
+                .then(|| Suspect {
+                    endpoint: it.hash,
+                    caller: 0,
+                    latency,
+                    in_flight: it.in_flight_at(latency).min(tick.in_flight.into()),
+                })
+        });
     candidates.max_by(|a, b| a.in_flight.total_cmp(&b.in_flight))
 }
 
