@@ -111,7 +111,7 @@ pub struct Report {
     /// Streams that had given their slots back, with their whole durations.
     pub(super) streams: Vec<Sample>,
     /// How long each client had waited that left the queue.
-    pub(super) leavers: Vec<Micros>,
+    pub(super) abandoned: Vec<Micros>,
 }
 
 impl Report {
@@ -137,7 +137,7 @@ impl Meter {
             || report.forwarded > 0
             || report.shed > 0
             || !report.streams.is_empty()
-            || !(report.starts.is_empty() && report.samples.is_empty() && report.leavers.is_empty())
+            || !(report.starts.is_empty() && report.samples.is_empty() && report.abandoned.is_empty())
     }
 
     pub fn arrive(&mut self, class: Class) {
@@ -152,7 +152,7 @@ impl Meter {
     }
 
     pub fn leave_queue(&mut self, waited: Micros) {
-        self.report.leavers.push(waited);
+        self.report.abandoned.push(waited);
     }
 
     /// The request goes on to the service. Its clock runs from [`Self::start`].

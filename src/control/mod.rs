@@ -34,7 +34,7 @@ pub use reason::{Measurement, Reason, State};
 pub use streams::Streams;
 pub use treatment::{Treatment, Treatments};
 
-/// A worker with nothing to report steps the controller this often in a pace, and at least this often.
+/// A worker with nothing to report steps the controller this often in a service time, and at least this often.
 const IDLE_REPORTS: (u64, Micros) = (4, 200 * MILLISECOND);
 
 /// The gate's counts for the whole proxy.
@@ -186,7 +186,7 @@ impl Controller {
         self.shed = self
             .shed
             .saturating_add(report.shed)
-            .saturating_add(report.leavers.len() as u32);
+            .saturating_add(report.abandoned.len() as u32);
         self.proxy_delay = report.proxy_delay;
         self.recent.absorb(report);
         if matches!(pool.limit, Limit::Auto { .. }) {
@@ -196,8 +196,8 @@ impl Controller {
         if report.shed > 0 {
             self.backlog.note_shed(report.at);
         }
-        for &waited in &report.leavers {
-            self.backlog.note_leaver(waited);
+        for &waited in &report.abandoned {
+            self.backlog.note_abandoned(waited);
         }
         for sample in report.telling_samples().filter(|it| !it.start.is_uncounted) {
             self.backlog.absorb(sample);
@@ -252,7 +252,7 @@ impl Controller {
             Reason::OverTarget => Capacity::Slots(limit),
             _ => self.auto.capacity(),
         };
-        self.load.step(&tick, capacity, self.backlog.pace());
+        self.load.step(&tick, capacity, self.backlog.service_time());
         self.backlog.step(&tick, limit, max, reason)
     }
 
@@ -262,13 +262,13 @@ impl Controller {
     }
 
     pub fn guidance(&self, pool: &Pool, parameters: &Parameters) -> Guidance {
-        let (in_a_pace, longest) = IDLE_REPORTS;
+        let (in_a_service_time, longest) = IDLE_REPORTS;
         let guidance = match pool.limit {
             Limit::Auto { .. } => self.auto.guidance(parameters),
             _ => Guidance::default(),
         };
         Guidance {
-            report_interval: (self.backlog.pace() / in_a_pace).min(longest),
+            report_interval: (self.backlog.service_time() / in_a_service_time).min(longest),
             ..guidance
         }
     }

@@ -9,9 +9,9 @@ use super::Tick;
 use crate::time::{MILLISECOND, Micros, SECOND};
 
 /// So many of the longest waiters must have left before their patience counts.
-const LEAVERS: u64 = 8;
+const ABANDONED: u64 = 8;
 /// Once this many have left, the oldest of the rest may be about to, and would only waste a slot.
-const FIRST_LEAVERS: u64 = 2;
+const FIRST_ABANDONED: u64 = 2;
 /// One that left sooner may have changed its mind, so no timeout is set by it.
 const LEAST_PATIENCE: Micros = 400 * MILLISECOND;
 /// It is kept through a break this long, since the refused come back as a new queue.
@@ -21,7 +21,7 @@ const MEMORY: Micros = 5 * SECOND;
 #[repr(C)]
 pub(super) struct Patience {
     /// The longest waiters that have left, less the others that have.
-    leavers: u64,
+    abandoned: u64,
     /// The mean wait of the last few of the former.
     waited: Micros,
     /// The longest wait in the queue, which fades as time passes.
@@ -31,18 +31,18 @@ pub(super) struct Patience {
 }
 
 impl Patience {
-    pub fn note_leaver(&mut self, waited: Micros) {
+    pub fn note_abandoned(&mut self, waited: Micros) {
         if waited >= self.longest_wait / 5 * 4 {
-            self.leavers = self.leavers.saturating_add(1).min(2 * LEAVERS);
-            self.waited = self.waited - self.waited / self.leavers + waited / self.leavers;
+            self.abandoned = self.abandoned.saturating_add(1).min(2 * ABANDONED);
+            self.waited = self.waited - self.waited / self.abandoned + waited / self.abandoned;
         } else {
-            self.leavers = self.leavers.saturating_sub(1);
+            self.abandoned = self.abandoned.saturating_sub(1);
         }
     }
 
     pub fn step(&mut self, tick: &Tick) {
         if tick.now.saturating_sub(self.bound_at) > MEMORY {
-            self.leavers = 0;
+            self.abandoned = 0;
         }
         if tick.is_binding {
             self.bound_at = tick.now;
@@ -55,11 +55,11 @@ impl Patience {
 
     /// Whether clients have begun to leave.
     pub fn is_wearing(&self) -> bool {
-        self.leavers >= FIRST_LEAVERS
+        self.abandoned >= FIRST_ABANDONED
     }
 
     pub fn is_exhausted(&self) -> bool {
-        self.leavers >= LEAVERS
+        self.abandoned >= ABANDONED
     }
 
     /// Three quarters of the wait after which clients leave, so that a refusal still reaches them.

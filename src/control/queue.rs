@@ -1,7 +1,7 @@
-//! The queue's defaults, in units of the service's own pace.
+//! The queue's defaults, in units of the mean service time.
 //!
-//! A queue is patient while waiting can still end well: in a burst, or while the limit is on its
-//! way up. Once the pool is swamped it is brief, so that callers hear of a refusal early.
+//! Waits are long while they can still end well: in a burst, or while the limit is on its way up.
+//! In a standing queue they are short, so that callers hear of a refusal early.
 //! Either way it refuses before clients have been seen to give up: one that left gets no
 //! `Retry-After`.
 
@@ -15,10 +15,10 @@ use crate::time::{MILLISECOND, Micros, SECOND};
 const LONGEST_WAIT: Micros = 240 * SECOND;
 /// Each waiter is a stream that Envoy keeps in memory.
 const MOST_WAITERS: u32 = 10_000;
-/// The pace is a mean over about this many requests.
-const PACE_SAMPLES: u32 = 32;
-/// Stands in for the pace until a request has been served.
-const ASSUMED_PACE: Micros = 250 * MILLISECOND;
+/// The service time is a mean over about this many requests.
+const MEAN_SAMPLES: u32 = 32;
+/// Stands in for it until a request has been served.
+const ASSUMED_SERVICE_TIME: Micros = 250 * MILLISECOND;
 
 /// Outlasts a full garbage collection, or a few dear requests that hold every slot.
 const CRITICAL_WAIT: Micros = 10 * SECOND;
@@ -26,9 +26,9 @@ const CRITICAL_WAIT: Micros = 10 * SECOND;
 const LEAST_SERVICE_TIME: Micros = 30 * MILLISECOND;
 
 /// A refusal wastes a task's earlier calls, so in a standing queue traced requests wait longer.
-const TASK_PACES: u64 = 16;
+const TASK_SERVICE_TIMES: u64 = 16;
 
-/// With fewer waiters than this for each slot, oldest first serves all within as many paces.
+/// With fewer waiters than this for each slot, oldest first serves all within as many service times.
 const SHORT_QUEUE: u32 = 8;
 /// The queue grows when arrivals outnumber those that go on by one part in so many.
 const GROWTH_PARTS: u32 = 50;
@@ -45,7 +45,7 @@ struct Defaults {
 #[repr(C)]
 pub(super) struct Backlog {
     /// How long a served request holds its slot, in microseconds.
-    pace: f32,
+    service_time: f32,
     samples: u32,
     /// The share of recent requests that have a trace.
     traced: f64,
@@ -69,20 +69,20 @@ struct Growth {
     /// In a row, in which they did.
     windows: u32,
     /// 1 from when waiting no longer ends well, for as long as they do.
-    is_swamped: u32,
+    is_standing: u32,
 }
 
 impl Backlog {
     pub fn absorb(&mut self, sample: &Sample) {
         if sample.ending == Ending::Abandoned && sample.waited > sample.held / 2 {
-            self.note_leaver(sample.waited.saturating_add(sample.held));
+            self.note_abandoned(sample.waited.saturating_add(sample.held));
         }
         if matches!(sample.ending, Ending::Served | Ending::Rejected) && !sample.is_long_running {
             self.slowest = (self.slowest - self.slowest / 256).max(sample.held);
             self.traced +=
-                (f64::from(sample.start.label.is_traced) - self.traced) / f64::from(PACE_SAMPLES);
-            self.samples = self.samples.saturating_add(1).min(PACE_SAMPLES);
-            self.pace += (sample.held as f32 - self.pace) / self.samples as f32;
+                (f64::from(sample.start.label.is_traced) - self.traced) / f64::from(MEAN_SAMPLES);
+            self.samples = self.samples.saturating_add(1).min(MEAN_SAMPLES);
+            self.service_time += (sample.held as f32 - self.service_time) / self.samples as f32;
         }
     }
 
@@ -90,15 +90,15 @@ impl Backlog {
         self.shed_at = self.shed_at.max(at);
     }
 
-    pub fn note_leaver(&mut self, waited: Micros) {
-        self.patience.note_leaver(waited);
+    pub fn note_abandoned(&mut self, waited: Micros) {
+        self.patience.note_abandoned(waited);
     }
 
     pub fn step(&mut self, tick: &Tick, limit: u32, max: u32, reason: Reason) -> Setting {
         self.patience.step(tick);
         self.stood =
             u64::from(tick.is_binding) * self.stood.saturating_add(tick.elapsed.min(SECOND));
-        let (burst, longest) = (self.paces(10, SECOND), self.paces(25, 5 * SECOND));
+        let (burst, longest) = (self.service_times(10, SECOND), self.service_times(25, 5 * SECOND));
         self.growth.step(tick, burst);
         // A policy's own short queue refuses requests before any has waited for long.
         let is_shedding = tick.now.saturating_sub(self.shed_at) < burst;
@@ -109,29 +109,29 @@ impl Backlog {
                     && (is_shedding || tick.longest_wait >= longest)
             }
         };
-        let was_swamped = self.growth.is_swamped != 0 && self.growth.windows > 0;
-        let is_swamped = reason.state().is_proven() && (is_hopeless || was_swamped);
-        self.growth.is_swamped = is_swamped.into();
+        let was_standing = self.growth.is_standing != 0 && self.growth.windows > 0;
+        let is_standing = reason.state().is_proven() && (is_hopeless || was_standing);
+        self.growth.is_standing = is_standing.into();
 
         let (mut queue, may_refuse, overloaded) = match (reason, reason.state()) {
             (Reason::Ramping | Reason::Unlimited, _) => {
-                (self.hopeful(limit, tick.waiting), true, false)
+                (self.ramping(limit, tick.waiting), true, false)
             }
             (Reason::SetByPolicy | Reason::OverTarget, _) if self.stood >= burst => {
-                (self.brief(limit), true, true)
+                (self.standing(limit), true, true)
             }
-            (Reason::SetByPolicy | Reason::OverTarget, _) => (self.patient(limit), true, true),
-            (_, State::Open | State::Testing) => (self.unhurried(limit, Micros::MAX), false, false),
+            (Reason::SetByPolicy | Reason::OverTarget, _) => (self.burst(limit), true, true),
+            (_, State::Open | State::Testing) => (self.unbounded(limit, Micros::MAX), false, false),
             // A service that gives no answers may be back at any moment, and brownout cannot help it.
             (_, State::Draining) => (
-                self.unhurried(limit, longest.min(self.patience.timeout())),
+                self.unbounded(limit, longest.min(self.patience.timeout())),
                 true,
                 false,
             ),
-            (Reason::Saturated { .. }, _) => (self.brief(limit), true, true),
-            (_, State::Full) if is_swamped => (self.brief(limit), true, true),
+            (Reason::Saturated { .. }, _) => (self.standing(limit), true, true),
+            (_, State::Full) if is_standing => (self.standing(limit), true, true),
             (_, State::Full) => (
-                self.unhurried(limit, LONGEST_WAIT.min(self.patience.timeout())),
+                self.unbounded(limit, LONGEST_WAIT.min(self.patience.timeout())),
                 true,
                 false,
             ),
@@ -149,20 +149,20 @@ impl Backlog {
             queue_timeout: queue.timeout,
             // A pause or a few slow requests ahead of it must not cost a critical request its turn,
             // and other classes' clients say nothing of how long its own will wait.
-            critical_timeout: queue.timeout.max(self.paces(20, CRITICAL_WAIT)),
-            service_time: self.paces(1, LEAST_SERVICE_TIME),
+            critical_timeout: queue.timeout.max(self.service_times(20, CRITICAL_WAIT)),
+            service_time: self.service_times(1, LEAST_SERVICE_TIME),
             standing_after: queue.standing_after,
             overloaded,
         }
     }
 
     /// 0 until a request has been served.
-    pub fn pace(&self) -> Micros {
-        self.pace as Micros
+    pub fn service_time(&self) -> Micros {
+        self.service_time as Micros
     }
 
     /// The wait that the service's own queue would have been, until clients begin to leave it.
-    fn unhurried(&self, limit: u32, timeout: Micros) -> Defaults {
+    fn unbounded(&self, limit: u32, timeout: Micros) -> Defaults {
         Defaults {
             size: MOST_WAITERS.max(limit),
             timeout,
@@ -176,40 +176,40 @@ impl Backlog {
 
     /// For a limit that is still on its way up. A cut or a climb takes as long as the slowest
     /// requests do, and newest first would starve waiters that there will be room for.
-    fn hopeful(&self, limit: u32, waiting: u32) -> Defaults {
+    fn ramping(&self, limit: u32, waiting: u32) -> Defaults {
         let longest = self
             .slowest
             .saturating_mul(8)
-            .clamp(self.paces(40, 0), LONGEST_WAIT);
+            .clamp(self.service_times(40, 0), LONGEST_WAIT);
         let timeout = self
-            .patient(limit)
+            .burst(limit)
             .timeout
             .max(longest.min(self.patience.timeout()));
-        let mut queue = self.unhurried(limit, timeout);
+        let mut queue = self.unbounded(limit, timeout);
         if waiting / SHORT_QUEUE >= limit {
-            queue.standing_after = queue.standing_after.min(self.paces(5, 500 * MILLISECOND));
+            queue.standing_after = queue.standing_after.min(self.service_times(5, 500 * MILLISECOND));
         }
         queue
     }
 
-    fn patient(&self, limit: u32) -> Defaults {
+    fn burst(&self, limit: u32) -> Defaults {
         Defaults {
             size: MOST_WAITERS.max(limit),
-            timeout: self.paces(20, 2 * SECOND).min(self.patience.timeout()),
-            standing_after: self.paces(2, 100 * MILLISECOND),
+            timeout: self.service_times(20, 2 * SECOND).min(self.patience.timeout()),
+            standing_after: self.service_times(2, 100 * MILLISECOND),
         }
     }
 
-    fn brief(&self, limit: u32) -> Defaults {
+    fn standing(&self, limit: u32) -> Defaults {
         // Slow requests can hold all of a few slots, and then even the first waiter needs longer.
         let next_slot = self.slowest.saturating_mul(4) / u64::from(limit.max(1));
-        let timeout = self.paces(
-            if self.traced > 0.5 { TASK_PACES } else { 4 },
+        let timeout = self.service_times(
+            if self.traced > 0.5 { TASK_SERVICE_TIMES } else { 4 },
             next_slot.max(100 * MILLISECOND),
         );
-        let timeout = timeout.min(self.patient(limit).timeout);
+        let timeout = timeout.min(self.burst(limit).timeout);
         // More waiters than the service can start within the timeout could only expire.
-        let can_start = u64::from(limit).saturating_mul(timeout) / self.paces(1, 1);
+        let can_start = u64::from(limit).saturating_mul(timeout) / self.service_times(1, 1);
         Defaults {
             size: can_start.clamp(32, MOST_WAITERS.into()) as u32,
             timeout,
@@ -217,12 +217,12 @@ impl Backlog {
         }
     }
 
-    fn paces(&self, count: u64, at_least: Micros) -> Micros {
-        let pace = match self.samples {
-            0 => ASSUMED_PACE,
-            _ => self.pace(),
+    fn service_times(&self, count: u64, at_least: Micros) -> Micros {
+        let service_time = match self.samples {
+            0 => ASSUMED_SERVICE_TIME,
+            _ => self.service_time(),
         };
-        pace.saturating_mul(count).min(LONGEST_WAIT).max(at_least)
+        service_time.saturating_mul(count).min(LONGEST_WAIT).max(at_least)
     }
 }
 
