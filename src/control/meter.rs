@@ -137,7 +137,9 @@ impl Meter {
             || report.forwarded > 0
             || report.shed > 0
             || !report.streams.is_empty()
-            || !(report.starts.is_empty() && report.samples.is_empty() && report.abandoned.is_empty())
+            || !(report.starts.is_empty()
+                && report.samples.is_empty()
+                && report.abandoned.is_empty())
     }
 
     pub fn arrive(&mut self, class: Class) {

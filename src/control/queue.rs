@@ -98,7 +98,10 @@ impl Backlog {
         self.patience.step(tick);
         self.stood =
             u64::from(tick.is_binding) * self.stood.saturating_add(tick.elapsed.min(SECOND));
-        let (burst, longest) = (self.service_times(10, SECOND), self.service_times(25, 5 * SECOND));
+        let (burst, longest) = (
+            self.service_times(10, SECOND),
+            self.service_times(25, 5 * SECOND),
+        );
         self.growth.step(tick, burst);
         // A policy's own short queue refuses requests before any has waited for long.
         let is_shedding = tick.now.saturating_sub(self.shed_at) < burst;
@@ -187,7 +190,9 @@ impl Backlog {
             .max(longest.min(self.patience.timeout()));
         let mut queue = self.unbounded(limit, timeout);
         if waiting / SHORT_QUEUE >= limit {
-            queue.standing_after = queue.standing_after.min(self.service_times(5, 500 * MILLISECOND));
+            queue.standing_after = queue
+                .standing_after
+                .min(self.service_times(5, 500 * MILLISECOND));
         }
         queue
     }
@@ -195,7 +200,9 @@ impl Backlog {
     fn burst(&self, limit: u32) -> Defaults {
         Defaults {
             size: MOST_WAITERS.max(limit),
-            timeout: self.service_times(20, 2 * SECOND).min(self.patience.timeout()),
+            timeout: self
+                .service_times(20, 2 * SECOND)
+                .min(self.patience.timeout()),
             standing_after: self.service_times(2, 100 * MILLISECOND),
         }
     }
@@ -204,7 +211,11 @@ impl Backlog {
         // Slow requests can hold all of a few slots, and then even the first waiter needs longer.
         let next_slot = self.slowest.saturating_mul(4) / u64::from(limit.max(1));
         let timeout = self.service_times(
-            if self.traced > 0.5 { TASK_SERVICE_TIMES } else { 4 },
+            if self.traced > 0.5 {
+                TASK_SERVICE_TIMES
+            } else {
+                4
+            },
             next_slot.max(100 * MILLISECOND),
         );
         let timeout = timeout.min(self.burst(limit).timeout);
@@ -222,7 +233,10 @@ impl Backlog {
             0 => ASSUMED_SERVICE_TIME,
             _ => self.service_time(),
         };
-        service_time.saturating_mul(count).min(LONGEST_WAIT).max(at_least)
+        service_time
+            .saturating_mul(count)
+            .min(LONGEST_WAIT)
+            .max(at_least)
     }
 }
 

@@ -8,6 +8,8 @@ mod sets;
 #[cfg(test)]
 mod tests;
 
+use std::rc::Rc;
+
 use super::{Policy, PolicyError, Step};
 use crate::request::{Match, Rules};
 use sets::{Comparer, Requests};
@@ -24,10 +26,17 @@ impl Policy {
         for (position, limit) in self.rate_limits.iter().enumerate() {
             all.extend(placed(&overrides_of(position), &limit.overrides));
         }
+        for (place, weights) in self.weights() {
+            all.extend(placed(&place, weights));
+        }
         let admins = self.admin.as_ref().and_then(|it| it.allowed.as_ref());
         let alone = [
             (fields(&["trust_marks"]), self.trust_marks.as_ref()),
             (fields(&["admin", "match"]), admins),
+            (
+                fields(&["chain", "trust"]),
+                self.identity.trusted_baggage.as_ref(),
+            ),
         ];
         all.extend(alone.into_iter().filter_map(|(at, it)| Some((at, it?))));
         all
@@ -51,6 +60,11 @@ impl Policy {
         let differ = |one, other| classes.get(one) != classes.get(other);
         search.in_order(&fields(&["class", "rules"]), classes, differ);
         search.in_order(&fields(&["pools"]), &self.pools, |_, _| true);
+        for (place, weights) in self.weights() {
+            search.in_order(&place, weights, |one, other| {
+                weights.get(one) != weights.get(other)
+            });
+        }
         let limits = self
             .rate_limits
             .matches()
@@ -63,6 +77,32 @@ impl Policy {
             search.within(test, placed(&place, tiers));
         }
         search.found
+    }
+
+    /// The top's list, and each that a pool has in its place.
+    fn weights(&self) -> Vec<(Vec<Step>, &Rules<f64>)> {
+        let (top, place) = (
+            &self.default_pool.weights,
+            fields(&["concurrency", "weights"]),
+        );
+        let own = self
+            .pools
+            .iter()
+            .enumerate()
+            .filter(|(_, pool)| !Rc::ptr_eq(&pool.weights, top));
+        let mut all = Vec::from_iter(own.map(|(position, pool)| {
+            (
+                [
+                    fields(&["pools"]),
+                    vec![Step::Item(position)],
+                    place.clone(),
+                ]
+                .concat(),
+                &*pool.weights,
+            )
+        }));
+        all.push((place, top));
+        all
     }
 
     /// The rules that an exempt request never meets.
