@@ -96,7 +96,6 @@ impl Rig {
             longest_wait: 0,
             proxy_delay: 0,
             is_binding: !self.is_calm,
-            is_observing: false,
         };
         act(&mut self.samples, &tick)
     }

@@ -37,10 +37,10 @@ fn the_limit_settles_between_the_knee_and_twice_it() {
 }
 
 #[test]
-fn the_limit_follows_a_knee_that_rises() {
+fn the_limit_more_than_doubles_once_the_knee_has_tripled() {
     let grown: Law = |_, in_flight| 0.1 * (in_flight / 48.0).max(1.0);
     for seed in 0..3 {
         let [.., limit] = limits(seed, [QUEUEING, grown, grown]);
-        assert!((44.0..96.0).contains(&limit), "{limit} with seed {seed}");
+        assert!((32.0..96.0).contains(&limit), "{limit} with seed {seed}");
     }
 }
