@@ -56,7 +56,10 @@ impl Load {
         self.ratio = match capacity {
             Capacity::Slots(slots) => needed / f64::from(slots),
             Capacity::Reached { beside } => {
-                self.slots = f64::from(beside == 0.0) * self.in_flight;
+                // A proof outlasts its overload.
+                if tick.is_binding {
+                    self.slots = f64::from(beside == 0.0) * self.in_flight;
+                }
                 (beside + needed) / (beside + self.forwarding * service_time)
             }
             Capacity::Throughput(most) => self.arriving / most,

@@ -63,7 +63,7 @@ pub(super) struct Auto {
 impl Auto {
     pub fn absorb(&mut self, p: &Parameters, report: &Report, is_observing: bool) {
         if is_observing {
-            self.observer.absorb(&self.samples, report);
+            self.observer.absorb(p, &self.samples, report);
         }
         let state = self.reason().state();
         // Findings are by place in the table, so a place that has one keeps its endpoint.
@@ -97,9 +97,6 @@ impl Auto {
 
     /// In place of [`Self::step`], for a limit that is not enforced.
     pub fn observe(&mut self, bounds: Bounds, tick: &Tick) -> u32 {
-        if tick.elapsed >= IDLE_AFTER {
-            self.observer = Observer::zeroed();
-        }
         self.reason = self.observer.step(&mut self.samples, tick).into();
         self.samples.step(tick, !self.observer.is_wary());
         self.samples.cohort.restart(tick, 0);

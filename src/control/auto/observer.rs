@@ -5,8 +5,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::IDLE_AFTER;
 use super::sample::{Endpoint, EndpointSet, Samples};
-use crate::control::{Ending, Measurement, Reason, Report, Tick};
+use crate::control::{Ending, Measurement, Parameters, Reason, Report, Tick};
 use crate::time::as_seconds;
 
 /// The weight of a window in the rates of arrivals.
@@ -42,14 +43,14 @@ struct Window {
 }
 
 impl Observer {
-    pub fn absorb(&mut self, samples: &Samples, report: &Report) {
+    pub fn absorb(&mut self, p: &Parameters, samples: &Samples, report: &Report) {
         for (sum, count) in self.window.arrived.iter_mut().zip(report.arrived_by_class) {
             *sum += f64::from(count);
         }
         for sample in &report.samples {
             let index = samples.endpoints.find(sample.start.label.endpoint);
             let endpoints = samples.endpoints.among(EndpointSet::only(index));
-            let calm: f64 = endpoints.map(|(_, it)| it.calm_median()).sum();
+            let calm: f64 = endpoints.map(|(_, it)| it.slow_from(p)).sum();
             let is_answered = sample.ending == Ending::Served;
             self.window.answered += f64::from(is_answered);
             self.window.quick += f64::from(is_answered && as_seconds(sample.held) < calm);
@@ -59,7 +60,11 @@ impl Observer {
 
     pub fn step(&mut self, samples: &mut Samples, tick: &Tick) -> Reason {
         let p = tick.parameters;
-        self.window.seconds += as_seconds(tick.elapsed);
+        if tick.elapsed >= IDLE_AFTER {
+            *self = Self::zeroed();
+        } else {
+            self.window.seconds += as_seconds(tick.elapsed);
+        }
         let arrived: f64 = self.window.arrived.iter().sum();
         let length = samples.baseline.calm_latency().max(p.least_wait / 2.0);
         if self.window.seconds >= length && arrived >= p.observed_arrivals {

@@ -195,7 +195,7 @@ parameters! {
 
     /// Arrivals that a window needs, and answers that an estimate of the capacity needs.
     observed_arrivals: 20.0,
-    /// The share of answers under the calm median that rules out a queue. In the calm it is half.
+    /// The share of answers that are not slow which rules out a queue. In the calm it is over half.
     observed_quick: 0.12,
 
     // The bulkhead.

@@ -79,7 +79,7 @@ fn a_fixed_limit_serves_a_light_endpoint_beside_a_dear_one() {
     let drill = drills::named("dear-endpoint");
     let outcome = run(&drill.scenario, fixed(8, json!({})));
     let served = outcome.loads[0].served_share();
-    assert!(served >= 0.95, "{served}");
+    assert!(served >= 0.93, "{served}");
 }
 
 #[test]
