@@ -1,7 +1,10 @@
 //! What the core is given for one callback, and what it asks the host to do afterwards.
 
+use std::fmt;
+
 use crate::store::Store;
 use crate::telemetry::Stats;
+use crate::text::printable;
 use crate::time::Micros;
 
 /// Names a request within its worker.
@@ -22,8 +25,9 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
+    /// The line may hold any text: it stays one line, and cannot steer a terminal.
     pub fn log(&mut self, level: log::Level, line: String) {
-        self.effects.push(Effect::Log(level, line));
+        self.effects.push(Effect::Log(level, printable(&line)));
     }
 }
 
@@ -64,6 +68,32 @@ pub enum CallId {
     Etcd(u64),
 }
 
+impl CallId {
+    /// A VM's memory never shrinks, and parsed JSON takes some 30 times its size.
+    pub fn reply_limit(self) -> ReplyLimit {
+        ReplyLimit(match self {
+            // A query that answers with more was meant to be aggregated.
+            Self::Signal(_) => 1 << 20,
+            Self::Quota(_) => 64 << 10,
+            // etcd stores a value of up to 1.5 MiB, and sends it in base64.
+            Self::Etcd(_) => 4 << 20,
+        })
+    }
+}
+
+/// The most bytes of a reply's body that the host copies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ReplyLimit(pub usize);
+
+impl fmt::Display for ReplyLimit {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.0 >> 20 {
+            0 => write!(out, "{} KiB", self.0 >> 10),
+            mebibytes => write!(out, "{mebibytes} MiB"),
+        }
+    }
+}
+
 /// A call to another service. Each gets exactly one [`CallReply`], even if it cannot be sent.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Call {
@@ -88,6 +118,8 @@ pub enum Call {
 pub enum CallReply {
     /// `status` is the HTTP status, or the gRPC status of a gRPC call.
     Answered { status: u32, body: Vec<u8> },
+    /// Its body is over the limit, and was not read.
+    TooLarge(ReplyLimit),
     /// Not sent, reset or timed out.
     Failed,
 }

@@ -35,8 +35,9 @@ pub mod store;
 pub mod telemetry;
 #[cfg(test)]
 mod testing;
+pub mod text;
 pub mod time;
 
 pub use log::Level as LogLevel;
 
-pub use context::{Call, CallId, CallReply, Context, Effect, RequestId, Topic};
+pub use context::{Call, CallId, CallReply, Context, Effect, ReplyLimit, RequestId, Topic};

@@ -33,6 +33,8 @@ pub struct Status {
     pub features: Vec<Feature>,
     pub brownout: Brownout,
     pub shed: Shed,
+    /// Overrides of features that the policy does not have, and of pools that this proxy does not.
+    pub unused_orders: Vec<UnusedOrder>,
     pub signals: Vec<Signal>,
     pub quotas: Vec<Quota>,
     pub throttled: Vec<Throttled>,
@@ -51,6 +53,10 @@ pub struct Viewer {
 pub struct Pool {
     pub name: String,
     pub mode: String,
+    pub state: String,
+    /// The evidence for the state, in a sentence.
+    pub reason: String,
+    pub order: Option<Order>,
     pub algorithm: String,
     pub limit: Option<u32>,
     pub in_flight: u32,
@@ -63,6 +69,44 @@ pub struct Pool {
     pub error_ratio: f64,
     pub brownout: Switch,
     pub outcomes: BTreeMap<String, u64>,
+    #[serde(flatten)]
+    pub breakdown: PoolBreakdown,
+}
+
+/// Who uses a pool's slots. Each list has the heaviest first.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PoolBreakdown {
+    /// The likeliest cause of trouble comes first.
+    pub suspects: Vec<Suspect>,
+    pub endpoints: Vec<Group>,
+    pub callers: Vec<Group>,
+    pub hosts: Vec<Group>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Suspect {
+    /// `endpoint`, `caller` or `host`.
+    pub kind: String,
+    pub name: String,
+    /// The rest of a sentence that begins with the kind and the name.
+    pub detail: String,
+}
+
+/// The requests of one endpoint, caller or host, over the last few seconds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Group {
+    pub name: String,
+    /// How many it holds on average, and their share of the pool's slot time.
+    pub slots: f64,
+    pub share: f64,
+    /// Requests a second, those that were shed included.
+    pub rate: f64,
+    /// How long one holds its slot.
+    pub latency_ms: Option<f64>,
+    pub calm_latency_ms: Option<f64>,
+    pub shed_ratio: f64,
+    pub error_ratio: f64,
 }
 
 /// What features, brownouts and `shed` rules have in common.
@@ -93,10 +137,20 @@ pub struct Feature {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Order {
     pub state: String,
+    /// Of a pinned pool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<u32>,
     pub who: String,
     pub reason: String,
     pub time: String,
     pub expires: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct UnusedOrder {
+    pub switch: String,
+    #[serde(flatten)]
+    pub order: Order,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -192,6 +246,8 @@ pub struct Receipt {
     pub state: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub class: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<u32>,
     pub changed: bool,
     pub expires: Option<String>,
     pub scope: Scope,

@@ -51,6 +51,7 @@ pub(super) fn receipt(write: &Write, applied: Applied) -> Receipt {
         switch: write.target.path(),
         state,
         class,
+        limit: write.position.limit(),
         changed: applied.has_changed,
         expires: applied.expires_at.map(timestamp),
         scope: Scope::Proxy,

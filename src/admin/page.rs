@@ -13,6 +13,7 @@ const SCRIPT: &str = concat!(
     "'use strict';\n",
     include_str!("dashboard/dom.js"),
     include_str!("dashboard/plots.js"),
+    include_str!("dashboard/breakdown.js"),
     include_str!("dashboard/pools.js"),
     include_str!("dashboard/switches.js"),
     include_str!("dashboard/lists.js"),

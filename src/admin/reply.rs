@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::api;
 use crate::reply::Reply;
+use crate::text::printable_json;
 
 /// Why a call is refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,7 +80,7 @@ pub(super) fn reply(status: u16, content_type: &str, body: Vec<u8>) -> Reply {
 }
 
 fn line(document: &impl Serialize) -> Vec<u8> {
-    let mut body = serde_json::to_vec(document).unwrap_or_default();
-    body.push(b'\n');
-    body
+    // Operators read these in a terminal too.
+    let json = printable_json(serde_json::to_string(document).unwrap_or_default());
+    (json + "\n").into_bytes()
 }

@@ -1,6 +1,7 @@
 //! Draws `/status` from the proxy's state.
 
 use super::api::{self, Status};
+use super::breakdown;
 use super::counters::Counters;
 use crate::Context;
 use crate::degrade::{
@@ -10,6 +11,7 @@ use crate::policy::{
     Feature, Kill, Limit, Mode, OutsideSignal, Policy, Role, ShedRule, SignalSource, Token, Trigger,
 };
 use crate::signals::{LastValue, Values};
+use crate::store::Namespace;
 use crate::time::{MILLISECOND, Micros};
 
 const CALLERS_SHOWN: usize = 10;
@@ -19,14 +21,15 @@ const OBSERVE_NOTE: &str = "What is in observe mode changes no traffic. A pool i
 
 /// All that `/status` is drawn from.
 pub struct StatusSources<'a> {
+    pub namespace: &'a Namespace,
     pub policy: &'a Policy,
     pub table: &'a SwitchTable,
     pub signals: &'a Values,
     pub counters: &'a Counters,
     /// Each fleet rule, and why the rate limit service fails it.
     pub quota_faults: &'a [(&'a str, Option<String>)],
-    /// Every pool, in the order of their indexes.
-    pub pools: &'a [PoolView<'a>],
+    /// Every pool, with its index.
+    pub pools: &'a [(u32, PoolView<'a>)],
 }
 
 impl StatusSources<'_> {
@@ -34,7 +37,7 @@ impl StatusSources<'_> {
         let (policy, now) = (self.policy, cx.now);
         let (switches, overrides) = (self.table.current(), self.table.overrides());
         let ranking = self.counters.ranking(cx.store, now);
-        let pools = (0..).zip(self.pools);
+        let pools = self.pools.iter();
         let features = switches.features(policy, now);
         let rules = switches.rules(policy, now);
         let signals = policy.signals.iter().enumerate();
@@ -54,7 +57,10 @@ impl StatusSources<'_> {
             Role::Viewer => "viewer",
             Role::Operator => "operator",
         };
-        let observes = self.pools.iter().any(|it| it.policy.mode == Mode::Observe);
+        let observes = self
+            .pools
+            .iter()
+            .any(|(_, it)| it.policy.mode == Mode::Observe);
         Status {
             name: policy.name.clone(),
             mode: mode(policy.mode),
@@ -66,7 +72,7 @@ impl StatusSources<'_> {
                 name: viewer.name.clone(),
                 role: role.to_owned(),
             },
-            pools: pools.map(|(index, it)| self.pool(cx, index, it)).collect(),
+            pools: pools.map(|(index, it)| self.pool(cx, *index, it)).collect(),
             features: features
                 .map(|(it, state)| self.feature(it, &state))
                 .collect(),
@@ -79,6 +85,7 @@ impl StatusSources<'_> {
                 order: overrides.get(Target::SHED).map(order),
                 rules: rules.map(|(it, state)| self.rule(it, &state)).collect(),
             },
+            unused_orders: self.unused_orders(),
             signals: signals.collect(),
             quotas: quotas.collect(),
             throttled: throttled.collect(),
@@ -99,8 +106,15 @@ impl StatusSources<'_> {
         api::Pool {
             name: pool.name.to_owned(),
             mode: mode(pool.policy.mode),
+            state: pool.state_name().to_owned(),
+            reason: pool.evidence(),
+            order: self
+                .table
+                .overrides()
+                .get(&Target::pool_path(pool.name))
+                .map(order),
             algorithm: algorithm.to_owned(),
-            limit: (pool.policy.limit != Limit::None).then_some(load.limit),
+            limit: (pool.limit() != Limit::None).then_some(load.limit),
             in_flight: load.in_flight,
             queue_depth: load.queue_depth,
             queue_size: load.queue_size,
@@ -111,7 +125,22 @@ impl StatusSources<'_> {
             error_ratio: load.health.error_ratio,
             brownout: self.switch(&brownout, ("off", "on"), when),
             outcomes: self.counters.outcomes(cx.store, index),
+            breakdown: breakdown::report(cx, self.namespace, pool),
         }
+    }
+
+    fn unused_orders(&self) -> Vec<api::UnusedOrder> {
+        let is_unused = |held: &&Override| match Target::parse(&held.switch) {
+            Some(Target::Feature(name)) => self.policy.features.iter().all(|it| it.name != name),
+            Some(Target::Pool(name)) => self.pools.iter().all(|(_, it)| it.name != name),
+            _ => false,
+        };
+        let unused = self.table.overrides().0.iter().filter(is_unused);
+        let listed = unused.map(|held| api::UnusedOrder {
+            switch: held.switch.clone(),
+            order: order(held),
+        });
+        listed.collect()
     }
 
     fn feature(&self, feature: &Feature, condition: &Condition) -> api::Feature {
@@ -169,6 +198,7 @@ impl StatusSources<'_> {
 fn order(held: &Override) -> api::Order {
     api::Order {
         state: held.state.name().to_owned(),
+        limit: held.state.limit(),
         who: held.who.clone(),
         reason: held.reason.clone(),
         time: timestamp(held.at),

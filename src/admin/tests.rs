@@ -2,9 +2,10 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::*;
-use crate::degrade::{Position, Target, Write};
+use crate::degrade::{Overrides, Position, Target, Write};
 use crate::policy::Policy;
 use crate::policy::testing::policy;
+use crate::request::Request;
 use crate::store::Secret;
 use crate::testing::{World, with_request};
 use crate::time::MINUTE;
@@ -26,6 +27,22 @@ fn policy_from(source: &str) -> Policy {
     )
 }
 
+const POOLS: [&str; 4] = [
+    "outbound|80||a.b",
+    "httproute/shop//rule;0%41",
+    "Cart",
+    "cart",
+];
+
+fn route<'a>(policy: &'a Policy, request: &Request) -> Option<Result<Route<'a>, Problem>> {
+    let known = Known {
+        policy,
+        pools: &|| POOLS.map(str::to_owned).into(),
+        overrides: &Overrides::default(),
+    };
+    Some(call_of(policy, request)?.route(&known, request))
+}
+
 /// The status of a call as far as its headers decide it; `None` if it is not an admin call.
 fn status_of(policy: &Policy, call: &str, header: (&str, &str)) -> Option<u16> {
     let (method, path) = call.split_once(' ').unwrap();
@@ -38,6 +55,7 @@ fn write_to(target: Target, body: &[u8]) -> Result<Write, Problem> {
     let who = "operator".to_owned();
     PendingWrite {
         target,
+        is_unused: false,
         who,
         query: Vec::new(),
     }
@@ -62,6 +80,9 @@ fn each_call_needs_the_right_token() {
         ("PUT /.spillway/features/Recs", [401, 401, 403, 200]),
         ("PUT /.spillway/groups/extras", [401, 401, 403, 200]),
         ("PUT /.spillway/brownout", [401, 401, 403, 200]),
+        ("PUT /.spillway/pools/cart", [401, 401, 403, 200]),
+        ("PUT /.spillway/pools/other", [401, 401, 404, 404]),
+        ("PUT /.spillway/pools", [401, 401, 404, 404]),
         ("GET /.spillway/shed", [401, 401, 405, 405]),
         ("PUT /.spillway/features/other", [401, 401, 404, 404]),
         ("GET /.spillway/other", [401, 401, 404, 404]),
@@ -254,4 +275,54 @@ fn the_most_throttled_callers_stand_out_of_a_flood_across_workers_and_are_forgot
         ("header:heavy", 600)
     );
     assert_eq!([callers(0).len(), callers(2 * MINUTE).len()], [64, 0]);
+}
+
+#[test]
+fn a_pool_is_found_whatever_its_cluster_is_called() {
+    let policy = policy_from("10.0.0.0/8");
+    let typed = [
+        ("outbound|80||a.b", 0),
+        ("Outbound%7C80%7C%7Ca.b/", 0),
+        ("httproute/shop//rule%3B0%2541", 1),
+        ("Cart", 2),
+        ("cart", 3),
+    ];
+    for (name, pool) in typed {
+        let path = format!("/.spillway/pools/{name}");
+        let headers = [(":method", "PUT"), (":path", &path), OPERATOR];
+        let routed = with_request(&policy, &headers, |request| route(&policy, request));
+        let Some(Ok(Route::Write(pending))) = routed else {
+            panic!("{name}: {routed:?}");
+        };
+        assert_eq!(pending.target, Target::Pool(POOLS[pool].into()));
+    }
+}
+
+#[test]
+fn a_limit_goes_with_pinned_alone_and_is_a_whole_number() {
+    let write = |state, limit| {
+        let body = json!({"state": state, "limit": limit, "reason": "x"}).to_string();
+        let write = write_to(Target::Pool("cart".into()), body.as_bytes());
+        write.map(|it| it.position).map_err(|it| it.detail)
+    };
+    for limit in [json!(40), json!(" 40")] {
+        assert_eq!(write("Pinned", limit), Ok(Position::Pinned(40)));
+    }
+    assert_eq!(write("bypass", json!(null)), Ok(Position::Bypass));
+    assert!(
+        write("bypass", json!(40))
+            .unwrap_err()
+            .contains("only with")
+    );
+    for limit in json!([null, 0, -1, 1.5, "", "many", 1_000_001, 1_u64 << 32, [4]])
+        .as_array()
+        .unwrap()
+    {
+        assert!(
+            write("pinned", limit.clone())
+                .unwrap_err()
+                .contains("from 1 to 1000000"),
+            "{limit}"
+        );
+    }
 }

@@ -15,6 +15,8 @@ const MAX_REASON_CHARS: usize = 500;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PendingWrite {
     pub(super) target: Target,
+    /// Only an override is left of the target, and that can only be cleared.
+    pub(super) is_unused: bool,
     pub(super) who: String,
     pub(super) query: Vec<u8>,
 }
@@ -31,14 +33,28 @@ impl PendingWrite {
             [] => query_fields(&String::from_utf8_lossy(&self.query)),
             _ => body_fields(body)?,
         };
-        let known = [field, "reason", "ttl"];
-        if let Some(unknown) = fields.keys().find(|key| !known.contains(&key.as_str())) {
+        let known: &[&str] = match self.target {
+            Target::Pool(_) => &[field, "limit", "reason"],
+            _ => &[field, "reason"],
+        };
+        if let Some(unknown) = fields
+            .keys()
+            .find(|key| *key != "ttl" && !known.contains(&key.as_str()))
+        {
             return Err(format!(
-                "unknown field {unknown:?}: the fields are {field}, reason and ttl"
+                "unknown field {unknown:?}: the fields are {} and ttl",
+                known.join(", ")
+            ));
+        }
+        let position = with_limit(self.position(field, text(&fields, field)?)?, &fields)?;
+        if self.is_unused && !position.clears() {
+            let path = self.target.path();
+            return Err(format!(
+                "only an order is left of {path} here, so state must be auto"
             ));
         }
         Ok(Write {
-            position: self.position(field, text(&fields, field)?)?,
+            position,
             reason: reason(text(&fields, "reason")?)?,
             ttl: text(&fields, "ttl")?.map(ttl).transpose()?,
             target: self.target.clone(),
@@ -54,6 +70,24 @@ impl PendingWrite {
             format!("{field} must be {one}, {two} or {three}")
         })
     }
+}
+
+fn with_limit(position: Position, fields: &Map<String, Value>) -> Result<Position, String> {
+    // A query has only text. What is no whole number reads as 0, which is out of range.
+    let number = |value: &Value| match value {
+        Value::String(text) => text.trim().parse().unwrap_or(0),
+        other => other.as_u64().unwrap_or(0),
+    };
+    let limit = fields.get("limit").filter(|it| !it.is_null());
+    position
+        .with_limit(limit.map(number))
+        .ok_or_else(|| match position {
+            Position::Pinned(_) => format!(
+                "pinned needs a limit, a whole number from 1 to {}",
+                Position::MAX_LIMIT
+            ),
+            _ => "limit goes only with the state pinned".to_owned(),
+        })
 }
 
 pub(super) fn check_size(bytes: u64) -> Result<(), Problem> {

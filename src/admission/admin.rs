@@ -5,7 +5,7 @@ use hashbrown::HashMap;
 use super::switches::Switches;
 use super::{Action, Decision};
 use crate::admin::{
-    self, Counters, Fleet, Operation, PendingWrite, Problem, Route, StatusSources, api,
+    self, Counters, Fleet, Known, Operation, PendingWrite, Problem, Route, StatusSources, api,
 };
 use crate::fleet::etcd::{Client, LocalSwitches, Profile};
 use crate::fleet::quota;
@@ -55,11 +55,19 @@ impl AdminApi {
     pub fn answer(
         &mut self,
         cx: &mut Context,
-        mut subject: Subject,
+        subject: Subject,
         id: RequestId,
         request: &Request,
     ) -> Option<Decision> {
-        let operation = match admin::route(subject.policy, request)? {
+        let call = admin::call_of(subject.policy, request)?;
+        subject.switches.table.refresh(cx, subject.policy);
+        subject.pools.refresh(cx, subject.membership.me());
+        let known = Known {
+            policy: subject.policy,
+            pools: &|| Vec::from_iter(subject.pools.iter().map(|pool| pool.name.clone())),
+            overrides: subject.switches.table.overrides(),
+        };
+        let operation = match call.route(&known, request) {
             Ok(Route::Write(pending)) => return Some(Action::ReadBody(Box::new(pending)).into()),
             Ok(Route::Page(page)) => return Some(conclude(cx, page)),
             Ok(Route::Status(viewer)) => Operation::Status(subject.status(cx, viewer).into()),
@@ -147,18 +155,17 @@ impl AdminApi {
 }
 
 impl Subject<'_> {
-    fn status(&mut self, cx: &mut Context, viewer: &Token) -> api::Status {
-        self.switches.table.refresh(cx, self.policy);
-        self.pools.refresh(cx, self.membership.me());
+    fn status(&self, cx: &mut Context, viewer: &Token) -> api::Status {
         self.pools.iter().for_each(|pool| pool.refresh(cx));
         let namespace = self.pools.namespace();
         let sources = StatusSources {
+            namespace,
             policy: self.policy,
             table: &self.switches.table,
             signals: self.switches.signals.values(),
             counters: &Counters::new(namespace, self.membership.secret()),
             quota_faults: &quota::faults(cx.store, namespace, self.policy),
-            pools: &Vec::from_iter(self.pools.iter().map(|pool| pool.view())),
+            pools: &Vec::from_iter(self.pools.iter().map(|pool| (pool.index, pool.view()))),
         };
         sources.status(cx, viewer)
     }

@@ -131,6 +131,7 @@ impl Lifecycle<'_, '_> {
                 Stage::Forwarded
             }
             (Stage::Forwarded, Event::SlotDue) => {
+                self.record_release(state);
                 if let Some(permit) = &mut state.permit {
                     permit.begin_stream(self.cx, self.membership);
                     self.timers.ticker.hurry(self.cx);
@@ -140,6 +141,10 @@ impl Lifecycle<'_, '_> {
             (Stage::Forwarded, Event::Done(attributes)) => {
                 self.rates.finish(self.cx, state, attributes);
                 self.timers.cancel_release(state.id);
+                self.record_release(state);
+                if let Some(breakdown) = self.recorder.breakdown(state) {
+                    breakdown.finish(state.id, attributes);
+                }
                 if let Some(permit) = &mut state.permit {
                     permit.finish(self.cx, self.membership, attributes);
                     self.timers.ticker.hurry(self.cx);
@@ -169,6 +174,7 @@ impl Lifecycle<'_, '_> {
             return Stage::Ended;
         }
         self.join_pool(state, request);
+        self.recorder.sample(self.cx, state, request);
         if let Some(block) = self.consult_switches(state, request) {
             let (refusal, rule) = explain(self.policy, block);
             return self.refuse(state, refusal, rule);
@@ -251,7 +257,7 @@ impl Lifecycle<'_, '_> {
             };
             self.spare(state, outcome, explain(self.policy, block).1);
         }
-        state.features = decided.features;
+        state.candidates = decided.candidates;
         decided.block
     }
 
@@ -302,7 +308,7 @@ impl Lifecycle<'_, '_> {
             self.switches
                 .table
                 .current()
-                .marks(self.cx, policy, &state.features, view.as_ref());
+                .marks(self.cx, policy, &state.candidates, view.as_ref());
         if marks.observed_brownout || !marks.observed_disabled.is_empty() {
             let feature = first_feature(policy, &marks.observed_disabled);
             self.spare(state, "would_brown_out", feature);
@@ -321,6 +327,9 @@ impl Lifecycle<'_, '_> {
         state.marks = marks;
         if let Some(permit) = &mut state.permit {
             permit.forward(self.cx, self.membership, state.has_body, waited);
+        }
+        if let Some(breakdown) = self.recorder.breakdown(state) {
+            breakdown.forward(state.id, self.cx.now);
         }
         Stage::Forwarded
     }
@@ -344,7 +353,15 @@ impl Lifecycle<'_, '_> {
         signals.read_response(self.policy, self.cx.now, &|name| head.header(name));
     }
 
+    fn record_release(&mut self, state: &RequestState) {
+        if let Some(breakdown) = self.recorder.breakdown(state) {
+            let ending = state.permit.as_ref().and_then(Permit::ending);
+            breakdown.release(state.id, self.cx.now, ending);
+        }
+    }
+
     fn release(&mut self, state: &mut RequestState) {
+        self.record_release(state);
         if let Some(permit) = &mut state.permit {
             permit.release(self.cx, self.membership);
             self.timers.ticker.hurry(self.cx);
@@ -395,6 +412,9 @@ impl Lifecycle<'_, '_> {
         };
         let reply = reply::refuse(self.policy, refusal, state.client, self.cx.rng);
         self.decide(state, Action::Reply(reply), outcome, rule);
+        if let Some(breakdown) = self.recorder.breakdown(state).filter(|_| outcome == "shed") {
+            breakdown.shed(state.id);
+        }
         self.give_back(state);
         Stage::Refused
     }

@@ -66,7 +66,10 @@ impl Worker {
         let membership = Membership::join(cx, namespace, policy.fingerprint, configured_at)?;
         let secret = membership.secret();
         let mut switches = Switches::new(cx, namespace, Rc::clone(&policy));
+        // Its mailbox opens only after this call, and a wake for a change until then would be lost.
+        membership.wake_self(cx);
         let mut pools = Pools::new(namespace.clone(), Rc::clone(&policy));
+        pools.follow(switches.table.overrides());
         pools.refresh(cx, membership.me());
         Ok(Self {
             requests: HashMap::new(),
@@ -109,6 +112,7 @@ impl Worker {
         if self.policy.admin.is_some() {
             let (admin, subject) = self.admin();
             if let Some(answer) = admin.answer(cx, subject, id, request) {
+                self.follow_overrides(cx);
                 return Some(answer);
             }
         }
@@ -135,7 +139,9 @@ impl Worker {
         body: Result<Vec<u8>, Problem>,
     ) -> Decision {
         let (admin, subject) = self.admin();
-        admin.on_body(cx, subject, id, pending, body)
+        let decision = admin.on_body(cx, subject, id, pending, body);
+        self.follow_overrides(cx);
+        decision
     }
 
     /// Returns paused requests to resume or answer, at `most` so many. Another wake brings the rest.
@@ -181,6 +187,7 @@ impl Worker {
                 for id in admin.on_etcd_reply(cx, subject, link, reply) {
                     self.outbox.post(cx, &self.membership, id);
                 }
+                self.follow_overrides(cx);
             }
         }
     }
@@ -199,7 +206,7 @@ impl Worker {
             self.on_event(cx, id, Event::SlotDue);
         }
         self.switches.signals.share(cx);
-        self.recorder.share(cx);
+        self.recorder.share(cx, &self.pools);
         let mut is_busy = true;
         if self.timers.ticker.pools.is_due(now) {
             is_busy = self.pools.iter().any(|pool| pool.is_busy());
@@ -276,6 +283,7 @@ impl Worker {
         let was_in_charge = self.membership.is_in_charge();
         self.membership.refresh(cx);
         self.switches.table.refresh(cx, &self.policy);
+        self.follow_overrides(cx);
         if self.membership.is_leader() {
             self.pools.refresh(cx, self.membership.me());
         }
@@ -289,6 +297,15 @@ impl Worker {
             pool.step(cx, &self.membership, self.timers.ticker.lateness);
             self.collect_verdicts(cx, &pool);
             self.switches.notice(cx, &self.membership, &pool, 0);
+            self.switches.log_pool(cx, &self.membership, &pool);
+        }
+    }
+
+    /// Call after whatever may have changed the switch table.
+    fn follow_overrides(&mut self, cx: &mut Context) {
+        if self.switches.table.take_pool_changes() {
+            let changed = self.pools.follow(self.switches.table.overrides());
+            self.step_pools(cx, |pool| changed.iter().any(|it| it.index == pool.index));
         }
     }
 
@@ -305,9 +322,14 @@ impl Worker {
                 .table
                 .current()
                 .set_brownout_gauge(cx, &self.policy, &pool.view());
+            self.switches.log_pool(cx, &self.membership, &pool);
             self.pools.close_if_idle(cx, self.membership.me(), &pool);
+            if self.pools.get(pool.index).is_none() {
+                self.recorder.forget(cx, &pool);
+            }
         }
         self.admin.lead(cx);
         self.switches.lead(cx, &self.membership, &mut self.pools);
+        self.follow_overrides(cx);
     }
 }

@@ -2,8 +2,9 @@
 
 use super::state::RequestState;
 use crate::Context;
-use crate::admin::Counters;
+use crate::admin::{Breakdown, Counters};
 use crate::policy::Policy;
+use crate::pool::{Pool, Pools};
 use crate::request::Request;
 use crate::store::{Namespace, Secret};
 use crate::telemetry::SeriesId;
@@ -16,13 +17,28 @@ pub const SERVED: &str = "served";
 pub struct Recorder {
     /// Only for `/status`, so only if the policy has `admin`.
     counters: Option<Counters>,
+    breakdown: Option<Breakdown>,
 }
 
 impl Recorder {
     pub fn new(namespace: &Namespace, secret: Secret, policy: &Policy) -> Self {
         Self {
             counters: (policy.admin.is_some()).then(|| Counters::new(namespace, secret)),
+            breakdown: (policy.admin.is_some()).then(|| Breakdown::new(namespace)),
         }
+    }
+
+    /// Decides whether the request counts in its pool's tables of slot time.
+    pub fn sample(&mut self, cx: &mut Context, state: &mut RequestState, request: &Request) {
+        if let Some((breakdown, permit)) = self.breakdown.as_mut().zip(state.permit.as_ref()) {
+            let endpoint = (permit.pool().index, permit.endpoint());
+            state.is_sampled = breakdown.arrive(cx, state.id, endpoint, request);
+        }
+    }
+
+    /// `None` unless the request is in the sample.
+    pub fn breakdown(&mut self, state: &RequestState) -> Option<&mut Breakdown> {
+        self.breakdown.as_mut().filter(|_| state.is_sampled)
     }
 
     pub fn count(&self, cx: &mut Context, state: &RequestState, outcome: &str, rule: &str) {
@@ -60,8 +76,18 @@ impl Recorder {
         }
     }
 
+    /// Frees what is kept of a pool that has been closed.
+    pub fn forget(&self, cx: &Context, pool: &Pool) {
+        if let Some(breakdown) = &self.breakdown {
+            breakdown.forget(cx, &pool.view());
+        }
+    }
+
     /// Call on every tick.
-    pub fn share(&mut self, cx: &Context) {
+    pub fn share(&mut self, cx: &Context, pools: &Pools) {
+        if let Some(breakdown) = &mut self.breakdown {
+            breakdown.share(cx, |index| pools.get(index).map(|pool| pool.view()));
+        }
         if let Some(counters) = &mut self.counters {
             counters.share(cx);
         }

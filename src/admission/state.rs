@@ -2,7 +2,7 @@
 
 use super::chain::Onward;
 use crate::RequestId;
-use crate::degrade::Marks;
+use crate::degrade::{Candidates, Marks};
 use crate::fleet::quota::FleetReceipt;
 use crate::policy::Policy;
 use crate::pool::{Permit, Pool};
@@ -21,12 +21,14 @@ pub struct RequestState {
     pub onward: Option<Box<Onward>>,
     /// A request with no pool takes no slot.
     pub permit: Option<Permit>,
-    /// The features that may mark it, and the marks that it left with.
-    pub features: Vec<usize>,
+    /// What may mark it, and the marks that it left with.
+    pub candidates: Candidates,
     pub marks: Marks,
     /// What the proxy's own rate limits and the fleet's have charged it.
     pub receipt: Receipt,
     pub fleet_receipt: FleetReceipt,
+    /// Whether it counts in the tables of slot time in `/status`.
+    pub is_sampled: bool,
     /// For the access log, if the policy asks for one.
     pub caller_label: Option<String>,
     /// Also for the access log: the first outcome that `observe` spared it, with the rule.
@@ -43,11 +45,12 @@ impl RequestState {
             has_body: request.has_body,
             onward: None,
             permit: None,
-            features: Vec::new(),
+            candidates: Candidates::default(),
             marks: Marks::default(),
             receipt: Receipt::default(),
             fleet_receipt: FleetReceipt::default(),
             caller_label: (policy.telemetry.access_log).then(|| request.caller().label()),
+            is_sampled: false,
             spared: None,
         }
     }

@@ -46,6 +46,12 @@ impl Switches {
         }
     }
 
+    pub fn log_pool(&mut self, cx: &mut Context, membership: &Membership, pool: &Pool) {
+        if membership.is_in_charge() {
+            self.table.log_pool(cx, &pool.view());
+        }
+    }
+
     /// The leader's work: polls signals, and ends what has calmed down.
     pub fn lead(&mut self, cx: &mut Context, membership: &Membership, pools: &mut Pools) {
         self.signals.lead(cx, &self.policy);

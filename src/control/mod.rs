@@ -214,24 +214,13 @@ impl Controller {
         if !matches!(pool.limit, Limit::Aimd { .. }) {
             self.aimd = Aimd::zeroed();
         }
-        let (limit, max, reason) = match pool.limit {
+        let (limit, max) = match pool.limit {
             Limit::Auto { min, max } => {
                 let limit = match pool.mode {
                     Mode::Enforce => self.auto.step(Bounds { min, max }, &tick),
                     Mode::Observe => self.auto.observe(Bounds { min, max }, &tick),
                 };
-                let is_at_max = limit.max(moment.occupancy.in_flight) >= max;
-                let reason = self.auto.reason();
-                let is_capped = is_at_max && !reason.state().is_proven();
-                (
-                    limit,
-                    max,
-                    if is_capped {
-                        Reason::SetByPolicy
-                    } else {
-                        reason
-                    },
-                )
+                (limit, max)
             }
             Limit::Aimd {
                 min,
@@ -239,12 +228,13 @@ impl Controller {
                 latency_target,
             } => {
                 let limit = self.aimd.step(Bounds { min, max }, latency_target, &tick);
-                (limit, limit, self.aimd.reason())
+                (limit, limit)
             }
-            Limit::Fixed(limit) => (limit, limit, Reason::SetByPolicy),
-            Limit::None => (u32::MAX, u32::MAX, Reason::Unlimited),
+            Limit::Fixed(limit) => (limit, limit),
+            Limit::None => (u32::MAX, u32::MAX),
         };
         self.limit = limit;
+        let reason = self.reason_under(pool, moment.occupancy.in_flight);
         let capacity = match reason {
             Reason::Unlimited => Capacity::Unlimited,
             // At `max` the limit is a policy's too.
@@ -254,6 +244,22 @@ impl Controller {
         };
         self.load.step(&tick, capacity, self.backlog.service_time());
         self.backlog.step(&tick, limit, max, reason)
+    }
+
+    /// For the limit of the last step.
+    pub fn reason_under(&self, pool: &Pool, in_flight: u32) -> Reason {
+        match pool.limit {
+            Limit::Auto { max, .. } => {
+                let (reason, is_at_max) = (self.auto.reason(), self.limit.max(in_flight) >= max);
+                match is_at_max && !reason.state().is_proven() {
+                    true => Reason::SetByPolicy,
+                    false => reason,
+                }
+            }
+            Limit::Aimd { .. } => self.aimd.reason(),
+            Limit::Fixed(_) => Reason::SetByPolicy,
+            Limit::None => Reason::Unlimited,
+        }
     }
 
     /// `auto`'s own, whatever its bounds are.

@@ -134,3 +134,33 @@ fn a_pool_in_which_nothing_waits_keeps_a_small_record() {
     controller.step(&auto, &Parameters::default(), moment);
     assert!(controller.as_bytes().len() < size_of::<Controller>() / 4);
 }
+
+#[test]
+fn a_quiet_pool_confirms_a_failure_from_its_last_twenty_requests_and_a_lone_one_never() {
+    let (pool, parameters) = (pool(Limit::None), Parameters::default());
+    let mut controller = Controller::zeroed();
+    let mut second = 0;
+    let mut request = |latency, ending| {
+        let mut meter = Meter::default();
+        serve(&mut meter, latency, ending);
+        second += SECOND;
+        controller.absorb(&pool, &parameters, &meter.report(START + second, 0));
+        let health = controller.health(START + second);
+        let p99 = health.confirmed_latency(health.latency_p99);
+        (
+            health.confirmed_error_ratio() > Some(0.0),
+            p99 > Some(SECOND),
+        )
+    };
+    for count in 0..100 {
+        let seen = match count % 40 {
+            0 => request(5 * SECOND, Ending::Failed),
+            _ => request(MILLISECOND, Ending::Served),
+        };
+        assert_eq!(seen, (false, false), "request {count}");
+    }
+    let failing = Vec::from_iter((0..60).map(|_| request(5 * SECOND, Ending::Failed)));
+    assert_eq!(failing[10..], [(true, true); 50]);
+    let healed = (0..60).map(|_| request(MILLISECOND, Ending::Served)).last();
+    assert_eq!(healed, Some((false, false)));
+}

@@ -16,7 +16,7 @@ pub struct AuditEntry {
     /// A token's name, or `spillway`.
     pub who: String,
     pub automatic: bool,
-    /// `features/NAME`, `groups/NAME`, `brownout`, `shed` or `shed/RULE`.
+    /// `features/NAME`, `groups/NAME`, `pools/NAME`, `brownout`, `shed` or `shed/RULE`.
     pub switch: String,
     /// The pool whose signal made the change.
     pub pool: Option<String>,
@@ -26,7 +26,24 @@ pub struct AuditEntry {
     pub expires: Option<String>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum EntryKind {
+    Automatic,
+    PoolState,
+    Operator,
+}
+
 impl AuditEntry {
+    fn kind(&self) -> EntryKind {
+        match self.automatic {
+            false => EntryKind::Operator,
+            true if self.pool.is_some() && self.switch.starts_with("pools/") => {
+                EntryKind::PoolState
+            }
+            true => EntryKind::Automatic,
+        }
+    }
+
     /// Adds `more` by their times, and leaves `entries` in the order that they have.
     pub(crate) fn merge(entries: &mut Vec<Self>, more: impl IntoIterator<Item = Self>) {
         for entry in more {
@@ -58,7 +75,11 @@ impl AuditEntry {
 impl fmt::Display for AuditEntry {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}", self.switch)?;
-        if let Some(pool) = &self.pool {
+        if let Some(pool) = self
+            .pool
+            .as_ref()
+            .filter(|_| self.kind() != EntryKind::PoolState)
+        {
             write!(out, " in pool {pool}")?;
         }
         write!(out, ": {} -> {} by {}", self.before, self.after, self.who)?;
@@ -80,18 +101,21 @@ pub fn timestamp(wall: Micros) -> String {
 /// How many entries of each kind are kept.
 const KEPT: usize = 200;
 
-/// The latest entries, as lines of JSON. Operators' entries have a record of their own, so that no
-/// number of automatic changes pushes them out.
+/// The latest entries, as lines of JSON. Each kind has a record of its own, so that no number of
+/// one kind pushes another out.
 pub struct AuditTrail {
-    automatic_key: String,
-    operator_key: String,
+    keys: [(EntryKind, String); 3],
 }
 
 impl AuditTrail {
     pub(super) fn new(namespace: &Namespace) -> Self {
+        let kinds = [
+            (EntryKind::Automatic, "automatic"),
+            (EntryKind::PoolState, "pools"),
+            (EntryKind::Operator, "operator"),
+        ];
         Self {
-            automatic_key: namespace.key("audit.1", "automatic"),
-            operator_key: namespace.key("audit.1", "operator"),
+            keys: kinds.map(|(kind, name)| (kind, namespace.key("audit.1", name))),
         }
     }
 
@@ -101,9 +125,9 @@ impl AuditTrail {
         for entry in entries {
             cx.log(log::Level::Warn, entry.to_string());
         }
-        for (key, automatic) in [(&self.automatic_key, true), (&self.operator_key, false)] {
+        for (kind, key) in &self.keys {
             let mut lines = Vec::new();
-            for entry in entries.iter().filter(|it| it.automatic == automatic) {
+            for entry in entries.iter().filter(|it| it.kind() == *kind) {
                 lines.extend(serde_json::to_vec(entry).unwrap_or_default());
                 lines.push(b'\n');
             }
@@ -117,13 +141,17 @@ impl AuditTrail {
 
     /// Oldest first.
     pub fn read(&self, store: &dyn Store) -> Vec<AuditEntry> {
-        let entries_at = |key: &str| -> Vec<AuditEntry> {
+        let mut entries = Vec::new();
+        for (_, key) in &self.keys {
             let (bytes, _) = store.read(key).unwrap_or_default();
             let lines = bytes.split(|byte| *byte == b'\n');
-            lines.flat_map(serde_json::from_slice).collect()
-        };
-        let mut entries = entries_at(&self.automatic_key);
-        AuditEntry::merge(&mut entries, entries_at(&self.operator_key));
+            let stored = lines.flat_map(serde_json::from_slice);
+            if entries.is_empty() {
+                entries.extend(stored);
+            } else {
+                AuditEntry::merge(&mut entries, stored);
+            }
+        }
         entries
     }
 }

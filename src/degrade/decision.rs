@@ -6,6 +6,7 @@ use super::switch::Switch;
 use crate::Context;
 use crate::policy::{Class, Kill, Mode, Policy};
 use crate::request::Request;
+use crate::store::Secret;
 use crate::time::{Micros, SECOND};
 
 /// For a brownout that an operator forces on a pool whose policy has none.
@@ -26,8 +27,26 @@ pub struct SwitchDecision {
     pub block: Option<Block>,
     /// What a rule in `observe` mode would have done.
     pub observed: Option<Block>,
-    /// The features that match the request, from which its [`Marks`] are drawn later.
-    pub features: Vec<usize>,
+    pub candidates: Candidates,
+}
+
+/// What a request's [`Marks`] are drawn from later.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Candidates {
+    /// The soft features that match it.
+    features: Vec<usize>,
+    /// Decides its place in a ramp. Naming a caller can cost a host call, so it is known only while
+    /// a trigger is on.
+    caller: Option<u64>,
+}
+
+impl Candidates {
+    /// Whether the request is among this share of a switch's requests. A caller keeps its place as
+    /// the share falls, on every worker and proxy, and has another place for each switch.
+    fn is_among(&self, cx: &mut Context, share: f64, switch: u64) -> bool {
+        let place = |caller| fastrand::Rng::with_seed(caller ^ switch).f64();
+        share >= 1.0 || (share > 0.0 && self.caller.map_or_else(|| cx.rng.f64(), place) < share)
+    }
 }
 
 /// Decided when a request leaves for the service.
@@ -50,11 +69,14 @@ impl SwitchIndex {
         pool: Option<&PoolView>,
     ) -> SwitchDecision {
         let mut decision = SwitchDecision::default();
+        if self.any_trigger_on && request.caller().is_verified() {
+            decision.candidates.caller = Some(request.caller().id(Secret::default()));
+        }
         if !policy.features.is_empty() && !request.is_preflight() {
             for (index, feature) in policy.features.matching(request) {
                 if feature.kill == Kill::Soft || request.class() == Class::Critical {
-                    decision.features.push(index);
-                } else if self.kills(cx, policy, index, pool) {
+                    decision.candidates.features.push(index);
+                } else if self.kills(cx, policy, index, &decision.candidates, pool) {
                     decision.refuse(feature.mode, Block::Killed { feature: index });
                 }
             }
@@ -74,17 +96,16 @@ impl SwitchIndex {
         decision
     }
 
-    /// `features` are those of the request's [`SwitchDecision`].
     pub fn marks(
         &self,
         cx: &mut Context,
         policy: &Policy,
-        features: &[usize],
+        candidates: &Candidates,
         pool: Option<&PoolView>,
     ) -> Marks {
         let mut marks = Marks::default();
-        for &index in features {
-            if self.kills(cx, policy, index, pool) {
+        for &index in &candidates.features {
+            if self.kills(cx, policy, index, candidates, pool) {
                 match policy.features.get(index).map(|feature| feature.mode) {
                     Some(Mode::Enforce) => marks.disabled.push(index),
                     _ => marks.observed_disabled.push(index),
@@ -99,7 +120,7 @@ impl SwitchIndex {
             let switch = switch.filter(|switch| switch.when.is_some() || !is_spared);
             let share = self.brownout.share(policy, switch, pool, cx.now);
             let retry_after = rules.brownout.as_ref().map(|it| it.retry_after);
-            match (draw(cx, share), rules.mode) {
+            match (candidates.is_among(cx, share, u64::MAX), rules.mode) {
                 (false, _) => {}
                 (true, Mode::Enforce) => marks.brownout = retry_after.or(Some(FORCED_RETRY_AFTER)),
                 (true, Mode::Observe) => marks.observed_brownout = true,
@@ -113,12 +134,14 @@ impl SwitchIndex {
         cx: &mut Context,
         policy: &Policy,
         index: usize,
+        candidates: &Candidates,
         pool: Option<&PoolView>,
     ) -> bool {
         self.any_feature_on
             && self.features.get(index).is_some_and(|state| {
                 let switch = policy.features.get(index).and_then(Switch::of_feature);
-                draw(cx, state.share(policy, switch, pool, cx.now))
+                let share = state.share(policy, switch, pool, cx.now);
+                candidates.is_among(cx, share, index as u64)
             })
     }
 }
@@ -131,8 +154,4 @@ impl SwitchDecision {
             Mode::Observe => self.observed.get_or_insert(block),
         };
     }
-}
-
-fn draw(cx: &mut Context, share: f64) -> bool {
-    share >= 1.0 || (share > 0.0 && cx.rng.f64() < share)
 }

@@ -22,8 +22,8 @@ impl SwitchIndex {
         for change in changes {
             match change.switch.split_once('/') {
                 Some(("features", name)) => cx.stats.gauge(FEATURE, &[("feature", name)], 0),
-                Some((_, name)) => cx.stats.gauge(RULE, &[("rule", name)], 0),
-                None => {}
+                Some(("shed", name)) => cx.stats.gauge(RULE, &[("rule", name)], 0),
+                _ => {}
             }
         }
         for (feature, condition) in self.features(policy, cx.now) {

@@ -105,6 +105,7 @@ pub struct SwitchIndex {
     pub(super) any_feature_on: bool,
     pub(super) any_rule_on: bool,
     pub(super) any_brownout_on: bool,
+    pub(super) any_trigger_on: bool,
 }
 
 impl SwitchIndex {
@@ -138,6 +139,7 @@ impl SwitchIndex {
             any_feature_on: features.iter().any(SwitchState::can_apply),
             any_rule_on: rules.iter().any(SwitchState::can_apply),
             any_brownout_on: brownout.can_apply(),
+            any_trigger_on: record.latches.iter().any(Latch::is_active),
             features,
             rules,
             brownout,

@@ -1,4 +1,5 @@
 //! Brownout, kill switches and `shed` rules: what turns them on, and the order in which they end.
+//! Operators' overrides of them and of pools, and the audit trail, are here too.
 //!
 //! Any worker turns a switch on, at the arrival that reaches its threshold. Only the leader turns
 //! one off, so that recovery has one order and goes on while no requests arrive.
@@ -9,6 +10,8 @@ mod gauges;
 mod index;
 mod latch;
 mod overrides;
+mod pool_log;
+mod pool_state;
 mod pressure;
 mod record;
 mod recovery;
@@ -19,7 +22,7 @@ mod table;
 mod tests;
 
 pub use audit::{AuditEntry, AuditTrail, timestamp};
-pub use decision::{Block, Marks, SwitchDecision};
+pub use decision::{Block, Candidates, Marks, SwitchDecision};
 pub use index::{Cause, Condition, SwitchIndex};
 pub use overrides::{Applied, Override, Overrides, Position, Target, Write};
 pub use pressure::{PoolView, Readings};

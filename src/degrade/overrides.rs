@@ -1,10 +1,12 @@
 //! What operators have decided. It is one plain value, so that it can live in a proxy or in etcd.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use super::audit::{AuditEntry, timestamp};
 use super::stagger::Stagger;
-use crate::policy::{Class, Policy};
+use crate::policy::{Class, Limit, Policy, Pool, Reserve};
 use crate::time::Micros;
 
 /// Where an operator puts a switch.
@@ -23,9 +25,26 @@ pub enum Position {
     Degraded,
     /// Shed no class.
     None,
+    /// The pool has no limit.
+    Bypass,
+    /// The pool has this limit.
+    Pinned(u32),
+}
+
+/// As the audit trail has it.
+impl fmt::Display for Position {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Pinned(limit) => write!(out, "pinned at {limit}"),
+            _ => out.write_str(self.name()),
+        }
+    }
 }
 
 impl Position {
+    /// As for a limit in the policy.
+    pub const MAX_LIMIT: u32 = 1_000_000;
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Auto => "auto",
@@ -36,7 +55,46 @@ impl Position {
             Self::Background => "background",
             Self::Degraded => "degraded",
             Self::None => "none",
+            Self::Bypass => "bypass",
+            Self::Pinned(_) => "pinned",
         }
+    }
+
+    pub fn limit(self) -> Option<u32> {
+        match self {
+            Self::Pinned(limit) => Some(limit),
+            _ => None,
+        }
+    }
+
+    /// A pinned position takes the limit, which must be there and in range. Others take none.
+    pub fn with_limit(self, limit: Option<u64>) -> Option<Self> {
+        match (self, limit) {
+            (Self::Pinned(_), limit) => {
+                let limit = u32::try_from(limit?).ok()?;
+                (1..=Self::MAX_LIMIT)
+                    .contains(&limit)
+                    .then_some(Self::Pinned(limit))
+            }
+            (other, limit) => limit.is_none().then_some(other),
+        }
+    }
+
+    /// A pool's policy while it is in this position.
+    pub fn applied_to(self, pool: &Pool) -> Pool {
+        let mut pool = pool.clone();
+        match self {
+            Self::Bypass => (pool.limit, pool.per_caller) = (Limit::None, None),
+            Self::Pinned(limit) => {
+                pool.limit = Limit::Fixed(limit);
+                // A reserve that was meant for a higher limit must not take every slot.
+                if let Reserve::Slots(slots) = &mut pool.reserve {
+                    *slots = (*slots).min(limit.saturating_sub(1));
+                }
+            }
+            _ => {}
+        }
+        pool
     }
 
     pub(super) fn is_on(self) -> bool {
@@ -44,7 +102,7 @@ impl Position {
     }
 
     /// Whether it stands for having no override, so that [`Overrides`] never holds it.
-    fn clears(self) -> bool {
+    pub fn clears(self) -> bool {
         matches!(self, Self::Auto | Self::None)
     }
 
@@ -74,11 +132,29 @@ pub enum Target {
     Group(String),
     Brownout,
     Shed,
+    Pool(String),
 }
 
 impl Target {
     pub const BROWNOUT: &str = "brownout";
     pub const SHED: &str = "shed";
+
+    pub const POOLS: &str = "pools/";
+
+    /// The one switch with this path. A group is no switch.
+    pub fn parse(path: &str) -> Option<Self> {
+        Some(match (path, path.split_once('/')) {
+            (Self::BROWNOUT, _) => Self::Brownout,
+            (Self::SHED, _) => Self::Shed,
+            (_, Some(("features", name))) => Self::Feature(name.to_owned()),
+            (_, Some(("pools", name))) => Self::Pool(name.to_owned()),
+            _ => return None,
+        })
+    }
+
+    pub fn pool_path(name: &str) -> String {
+        format!("{}{name}", Self::POOLS)
+    }
 
     pub fn feature_path(name: &str) -> String {
         format!("features/{name}")
@@ -91,6 +167,7 @@ impl Target {
             Self::Group(name) => format!("groups/{name}"),
             Self::Brownout => Self::BROWNOUT.to_owned(),
             Self::Shed => Self::SHED.to_owned(),
+            Self::Pool(name) => Self::pool_path(name),
         }
     }
 
@@ -102,24 +179,25 @@ impl Target {
         }
     }
 
+    /// See [`Position::with_limit`] for the limit of a pinned pool.
     pub fn positions(&self) -> [Position; 3] {
         match self {
             Self::Feature(_) | Self::Group(_) => [Position::Killed, Position::Live, Position::Auto],
             Self::Brownout => [Position::Forced, Position::Suppressed, Position::Auto],
             Self::Shed => [Position::Background, Position::Degraded, Position::None],
+            Self::Pool(_) => [Position::Bypass, Position::Pinned(0), Position::Auto],
         }
     }
 
-    /// The paths of the switches that it stands for: none if the policy does not know it.
+    /// The paths of the switches that it stands for.
     pub fn switches(&self, policy: &Policy) -> Vec<String> {
-        if matches!(self, Self::Brownout | Self::Shed) {
+        let Self::Group(name) = self else {
             return vec![self.path()];
-        }
-        let members = policy.features.iter().filter(|feature| match self {
-            Self::Group(name) => feature.group.as_ref() == Some(name),
-            Self::Feature(name) => feature.name == *name,
-            Self::Brownout | Self::Shed => false,
-        });
+        };
+        let members = policy
+            .features
+            .iter()
+            .filter(|it| it.group.as_ref() == Some(name));
         members.map(|it| Self::feature_path(&it.name)).collect()
     }
 }
@@ -137,7 +215,7 @@ pub struct Write {
 
 impl Write {
     pub fn entry(&self, before: &str, wall: Micros) -> AuditEntry {
-        let change = (before, self.position.name());
+        let change = (before, &*self.position.to_string());
         AuditEntry {
             who: self.who.clone(),
             automatic: false,
@@ -170,7 +248,7 @@ impl Applied {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Override {
-    /// `features/NAME`, `brownout` or `shed`.
+    /// `features/NAME`, `pools/NAME`, `brownout` or `shed`.
     pub switch: String,
     pub state: Position,
     pub who: String,
@@ -216,8 +294,7 @@ impl Override {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Overrides(pub Vec<Override>);
 
 impl Overrides {
@@ -230,11 +307,20 @@ impl Overrides {
         held.map_or(Position::at_rest(switch), |it| it.state)
     }
 
+    /// Each overruled pool's name and position.
+    pub fn pools(&self) -> impl Iterator<Item = (&str, Position)> {
+        let all = self.0.iter();
+        all.filter_map(|it| Some((it.switch.strip_prefix(Target::POOLS)?, it.state)))
+    }
+
     /// The position that all of `switches` share, or `mixed`.
-    pub fn common_position(&self, switches: &[String]) -> &'static str {
-        let positions = switches.iter().map(|it| self.position(it).name());
-        let common = positions.reduce(|one, other| if one == other { one } else { "mixed" });
-        common.unwrap_or(Position::Auto.name())
+    fn common_position(&self, switches: &[String]) -> String {
+        let mut positions = switches.iter().map(|it| self.position(it));
+        let first = positions.next().unwrap_or(Position::Auto);
+        match positions.all(|it| it == first) {
+            true => first.to_string(),
+            false => "mixed".to_owned(),
+        }
     }
 
     /// Returns the write's audit entry, or `None` if it changes nothing, as a repeat does.
@@ -251,7 +337,7 @@ impl Overrides {
             let new = |switch| Override::new(switch, write, wall);
             self.0.extend(switches.into_iter().map(new));
         }
-        Some(write.entry(before, wall))
+        Some(write.entry(&before, wall))
     }
 
     /// Ties each TTL to the monotonic clock, so that a step of the wall clock does not move it.
@@ -266,7 +352,7 @@ impl Overrides {
     pub(super) fn expire(&mut self, now: Micros, wall: Micros) -> Vec<AuditEntry> {
         let due = |it: &mut Override| it.deadline.is_some_and(|deadline| deadline <= now);
         let entries = self.0.extract_if(.., due).map(|it| {
-            let change = (it.state.name(), Position::at_rest(&it.switch).name());
+            let change = (&*it.state.to_string(), Position::at_rest(&it.switch).name());
             let reason = format!("the ttl that {} set ran out", it.who);
             AuditEntry::automatic(wall, it.switch, change, reason)
         });

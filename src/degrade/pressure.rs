@@ -1,6 +1,7 @@
 //! How hard a signal presses on a switch.
 
-use crate::control::Health;
+use super::overrides::Position;
+use crate::control::{Health, Reason};
 use crate::policy::{Limit, Pool, Signal, Trigger};
 use crate::time::{Micros, SECOND};
 
@@ -22,28 +23,42 @@ pub struct PoolView<'a> {
     pub name: &'a str,
     pub policy: &'a Pool,
     pub readings: Readings,
+    /// Where an operator has put it.
+    pub position: Position,
+    /// The controller's, for its limit.
+    pub reason: Reason,
     /// The request at hand is for an endpoint that had no part in the pool's overload.
     pub is_unaffected: bool,
 }
 
 impl PoolView<'_> {
+    /// The policy's, unless an operator has overruled it.
+    pub fn limit(&self) -> Limit {
+        match self.position {
+            Position::Bypass => Limit::None,
+            Position::Pinned(limit) => Limit::Fixed(limit),
+            _ => self.policy.limit,
+        }
+    }
+
     /// Such a pool is `overloaded` only once its service is proven full, never in a burst.
     pub(super) fn has_auto_limit(&self) -> bool {
-        matches!(self.policy.limit, Limit::Auto { .. })
+        matches!(self.limit(), Limit::Auto { .. })
     }
 }
 
 impl Readings {
-    /// `None` for an outside signal, which is not a pool's.
+    /// `None` for a figure that rests on too few requests, and for an outside signal.
     pub(super) fn value(&self, signal: &Signal) -> Option<f64> {
+        let health = &self.health;
         Some(match signal {
             Signal::QueueDepth => self.queue_depth.into(),
             Signal::QueueDelay => self.queue_delay as f64,
             Signal::InFlight => self.in_flight.into(),
-            Signal::LatencyP95 => self.health.latency_p95 as f64,
-            Signal::LatencyP99 => self.health.latency_p99 as f64,
-            Signal::ShedRatio => self.health.shed_ratio,
-            Signal::ErrorRatio => self.health.error_ratio,
+            Signal::LatencyP95 => health.confirmed_latency(health.latency_p95)? as f64,
+            Signal::LatencyP99 => health.confirmed_latency(health.latency_p99)? as f64,
+            Signal::ShedRatio => health.confirmed_shed_ratio()?,
+            Signal::ErrorRatio => health.confirmed_error_ratio()?,
             Signal::Outside(_) => return None,
         })
     }
@@ -90,7 +105,7 @@ impl Pressure {
     /// The default brownout's measure, which scales with the limit.
     pub fn relative_to_limit(pool: &PoolView) -> Self {
         let load = &pool.readings;
-        if matches!(pool.policy.limit, Limit::None) {
+        if matches!(pool.limit(), Limit::None) {
             return Self::Low;
         }
         let reserve = pool.policy.reserve.of(load.limit);
@@ -98,7 +113,7 @@ impl Pressure {
         let full = slots - slots / 20;
         // A short timeout keeps the queue shallow in any overload.
         let is_full = load.in_flight >= full || pool.has_auto_limit();
-        let shedding = is_full && load.health.shed_ratio >= HEAVY_SHEDDING;
+        let shedding = is_full && load.health.confirmed_shed_ratio() >= Some(HEAVY_SHEDDING);
         let (high, low) = if load.queue_size == 0 {
             (
                 load.in_flight >= full || shedding,

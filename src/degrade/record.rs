@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::audit::AuditEntry;
 use super::latch::{Latch, Phase};
-use super::overrides::{Overrides, Target};
+use super::overrides::{Override, Overrides, Target};
 use super::pressure::PoolView;
 use super::recovery::{Tracked, next_to_end};
 use super::stagger::Stagger;
@@ -14,13 +14,23 @@ use super::switch::{Kind, Observation, Source, Switch};
 use crate::policy::{Mode, Policy, Signal};
 use crate::time::{MILLISECOND, Micros};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct SwitchRecord {
     pub latches: Vec<Latch>,
-    #[serde(rename = "orders")]
     pub overrides: Overrides,
     /// The features that the policy in charge disables, kept to tell when that changes.
     pub disabled: Vec<String>,
+}
+
+/// During an upgrade the code before this shares the record. It knows no positions for pools, so
+/// those are in a field that it skips.
+#[derive(Default, Serialize, Deserialize)]
+struct Stored {
+    latches: Vec<Latch>,
+    orders: Vec<Override>,
+    #[serde(default)]
+    pools: Vec<Override>,
+    disabled: Vec<String>,
 }
 
 /// What a change to the record depends on.
@@ -74,11 +84,24 @@ impl<'a> Inputs<'a> {
 impl SwitchRecord {
     /// A record that cannot be read counts as empty: nothing is on.
     pub fn decode(bytes: &[u8]) -> Self {
-        serde_json::from_slice(bytes).unwrap_or_default()
+        let stored: Stored = serde_json::from_slice(bytes).unwrap_or_default();
+        Self {
+            latches: stored.latches,
+            overrides: Overrides([stored.orders, stored.pools].concat()),
+            disabled: stored.disabled,
+        }
     }
 
-    pub fn encode(&self) -> Vec<u8> {
-        serde_json::to_vec(self).unwrap_or_default()
+    pub fn encode(self) -> Vec<u8> {
+        let overrides = self.overrides.0.into_iter();
+        let (pools, orders) = overrides.partition(|it| it.switch.starts_with(Target::POOLS));
+        let stored = Stored {
+            latches: self.latches,
+            orders,
+            pools,
+            disabled: self.disabled,
+        };
+        serde_json::to_vec(&stored).unwrap_or_default()
     }
 
     /// Turns on what the inputs call for.

@@ -186,7 +186,10 @@ impl Observation {
         let name = self.signal.name(&policy.signals);
         match self.value {
             Some(value) => format!("{name} is {}", Amount(self.signal, value)),
-            None => format!("{name} has no recent value"),
+            None if matches!(self.signal, Signal::Outside(_)) => {
+                format!("{name} has no recent value")
+            }
+            None => format!("too few requests count towards {name}"),
         }
     }
 }

@@ -4,6 +4,7 @@ use super::audit::{AuditEntry, AuditTrail};
 use super::index::SwitchIndex;
 use super::latch::Latch;
 use super::overrides::Overrides;
+use super::pool_log::PoolLog;
 use super::pressure::{PoolView, Pressure, Thresholds};
 use super::record::{Inputs, SwitchRecord};
 use super::stagger::Stagger;
@@ -22,6 +23,8 @@ pub struct SwitchTable {
     version: Option<Version>,
     record: SwitchRecord,
     index: SwitchIndex,
+    have_pools_changed: bool,
+    pool_log: PoolLog,
     thresholds: Thresholds,
     outside: Values,
     trail: AuditTrail,
@@ -41,6 +44,8 @@ impl SwitchTable {
             version: None,
             record: SwitchRecord::default(),
             index: SwitchIndex::new(&SwitchRecord::default(), policy),
+            have_pools_changed: false,
+            pool_log: PoolLog::new(namespace),
             thresholds,
             outside: Values::new(namespace, policy),
             trail: AuditTrail::new(namespace),
@@ -55,7 +60,8 @@ impl SwitchTable {
             return;
         };
         if self.version.replace(version) != Some(version) {
-            self.record = SwitchRecord::decode(&bytes);
+            let old = std::mem::replace(&mut self.record, SwitchRecord::decode(&bytes));
+            self.have_pools_changed |= !old.overrides.pools().eq(self.record.overrides.pools());
             self.index = SwitchIndex::new(&self.record, policy);
         }
     }
@@ -174,6 +180,18 @@ impl SwitchTable {
     /// The switches as of the last refresh or change.
     pub fn current(&self) -> &SwitchIndex {
         &self.index
+    }
+
+    /// Whether any pool's override has changed since this was last asked.
+    pub fn take_pool_changes(&mut self) -> bool {
+        std::mem::take(&mut self.have_pools_changed)
+    }
+
+    /// Records a change of the pool's state, once it has lasted.
+    pub fn log_pool(&mut self, cx: &mut Context, pool: &PoolView) {
+        if let Some(entry) = self.pool_log.note(cx, pool) {
+            self.trail.record(cx, &[entry]);
+        }
     }
 
     pub fn overrides(&self) -> &Overrides {

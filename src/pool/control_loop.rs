@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use crate::Context;
 use crate::control::{
-    Controller, Guidance, Health, Label, Meter, Moment, Occupancy, Parameters, Report, Setting,
+    Controller, Guidance, Health, Label, Meter, Moment, Occupancy, Parameters, Reason, Report,
+    Setting,
 };
 use crate::degrade;
 use crate::gate::{Gate, Limits, PerClass, Snapshot};
@@ -20,13 +21,15 @@ const SLEEP_AFTER: Micros = 2 * SECOND;
 pub struct ControlLoop {
     key: String,
     name: String,
-    policy: policy::Pool,
+    /// As an operator may have overruled it.
+    pub policy: policy::Pool,
     /// Of the whole policy.
     fingerprint: u64,
     lowest_in_flight_trigger: Option<u32>,
     parameters: Rc<Parameters>,
     /// What the controller said when this worker last reported to it, and when that was.
     pub health: Health,
+    pub reason: Reason,
     pub load_percent: u64,
     pub guidance: Guidance,
     reported_at: Micros,
@@ -51,6 +54,7 @@ impl ControlLoop {
             lowest_in_flight_trigger: degrade::lowest_in_flight_trigger(whole, policy),
             parameters: Rc::clone(&whole.parameters),
             health: Health::default(),
+            reason: Reason::Calm,
             load_percent: 0,
             guidance: Guidance::default(),
             reported_at: 0,
@@ -79,11 +83,17 @@ impl ControlLoop {
     }
 
     /// Reads the controller without reporting to it.
-    pub fn refresh(&mut self, cx: &Context) {
+    pub fn refresh(&mut self, cx: &Context, in_flight: u32) {
         let (bytes, _) = cx.store.read(&self.key).unwrap_or_default();
         let controller = Controller::from_bytes(&bytes);
         self.health = controller.health(cx.now);
         self.load_percent = controller.load_percent(cx.now);
+        self.reason = controller.reason_under(&self.policy, in_flight);
+    }
+
+    /// The next step sets the limits by it.
+    pub fn set_policy(&mut self, policy: policy::Pool) {
+        (self.policy, self.reported_at) = (policy, 0);
     }
 
     pub fn step(
@@ -148,6 +158,7 @@ impl ControlLoop {
             let change = Some(controller.reason()).filter(|now| now.state() != before.state());
             let news = (
                 controller.health(moment.now),
+                controller.reason_under(policy, snapshot.in_flight),
                 controller.load_percent(moment.now),
                 controller.guidance(policy, parameters),
             );
@@ -157,7 +168,7 @@ impl ControlLoop {
             )
         });
         let (setting, change, news) = stepped.ok()?;
-        (self.health, self.load_percent, self.guidance) = news;
+        (self.health, self.reason, self.load_percent, self.guidance) = news;
         if let Some(reason) = change {
             let (name, state) = (self.name.escape_debug(), reason.state().name());
             cx.log(

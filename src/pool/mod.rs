@@ -21,7 +21,7 @@ use response::StatusSampler;
 use stats::PoolStats;
 
 use crate::control::{Meter, Streams};
-use crate::degrade::{PoolView, Readings};
+use crate::degrade::{PoolView, Position, Readings};
 use crate::gate::{Gate, Verdict};
 use crate::policy::{self, Class, Policy};
 use crate::store::{Member, Membership, Namespace};
@@ -39,6 +39,7 @@ pub struct Pool {
 }
 
 struct Parts {
+    position: Position,
     gate: Gate,
     meter: Meter,
     control: ControlLoop,
@@ -53,6 +54,7 @@ impl Pool {
         let named = whole.pools.iter().find(|pool| pool.name == name);
         let policy = named.unwrap_or(&whole.default_pool).clone();
         let parts = Parts {
+            position: Position::Auto,
             gate: Gate::new(namespace.key("gate.3", &name), Topic::Pool(index), me),
             meter: Meter::default(),
             control: ControlLoop::new(namespace, whole, &policy, &name),
@@ -67,6 +69,16 @@ impl Pool {
             policy,
             parts: RefCell::new(parts),
         }
+    }
+
+    /// Follows an operator from the next [`Self::step`] on. Says whether that is a change.
+    fn overrule(&self, position: Position) -> bool {
+        let parts = &mut *self.parts.borrow_mut();
+        let has_changed = std::mem::replace(&mut parts.position, position) != position;
+        if has_changed {
+            parts.control.set_policy(position.applied_to(&self.policy));
+        }
+        has_changed
     }
 
     /// The pool as this worker last saw it.
@@ -86,6 +98,8 @@ impl Pool {
             name: &self.name,
             policy: &self.policy,
             readings,
+            position: parts.position,
+            reason: parts.control.reason,
             is_unaffected: false,
         }
     }
@@ -94,7 +108,7 @@ impl Pool {
     pub fn refresh(&self, cx: &mut Context) {
         let parts = &mut *self.parts.borrow_mut();
         parts.gate.look(cx);
-        parts.control.refresh(cx);
+        parts.control.refresh(cx, parts.gate.snapshot().in_flight);
         stats::publish_gauges(
             cx,
             &self.name,

@@ -88,6 +88,10 @@ impl Permit {
         &self.pool
     }
 
+    pub fn endpoint(&self) -> u32 {
+        self.label.endpoint
+    }
+
     /// What the queue needs to know of the request. It can cost a host call.
     pub fn flow(&self, request: &Request, secret: Secret) -> Flow {
         let find = || flow(&self.pool, request, self.label.endpoint, secret);
@@ -111,7 +115,8 @@ impl Permit {
         membership: &Membership,
         caller: impl FnOnce(&Self) -> u32,
     ) -> bool {
-        self.pool.policy.per_caller.is_none_or(|cap| {
+        let cap = self.pool.parts.borrow().control.policy.per_caller;
+        cap.is_none_or(|cap| {
             let caller = key(membership.secret(), (self.pool.index, caller(self)));
             let counts = &mut self.pool.parts.borrow_mut().counts;
             let is_counted = counts.try_add(cx, membership, caller, cap);
@@ -277,6 +282,11 @@ impl Permit {
                 .begin(self.label.endpoint);
         }
         self.release(cx, membership);
+    }
+
+    /// What it would count as if it ended now. `None` unless it holds a slot.
+    pub fn ending(&self) -> Option<Ending> {
+        self.slot.as_ref().map(|slot| slot.ending)
     }
 
     /// The response has ended, or broken off.

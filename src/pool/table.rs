@@ -8,6 +8,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::Pool;
 use crate::Context;
+use crate::degrade::{Overrides, Position};
 use crate::policy::Policy;
 use crate::request::Request;
 use crate::store::{self, Member, Membership, Namespace, Secret, Version};
@@ -35,6 +36,8 @@ pub struct Pools {
     by_index: HashMap<u32, usize>,
     read_at: Micros,
     in_policy: HashSet<String>,
+    /// Also of pools that have not been opened yet.
+    overruled: HashMap<String, Position>,
     /// The next pool whose gauges the leader refreshes.
     sweep: usize,
 }
@@ -49,6 +52,7 @@ impl Pools {
             by_index: HashMap::new(),
             read_at: 0,
             in_policy: policy.pools.iter().map(|pool| pool.name.clone()).collect(),
+            overruled: HashMap::new(),
             sweep: 0,
             namespace,
             policy,
@@ -122,6 +126,7 @@ impl Pools {
                 self.by_index.insert(index, self.pools.len());
                 self.by_name.insert(name.clone(), self.pools.len());
                 let pool = Pool::new(&self.namespace, &self.policy, index, name, me);
+                pool.overrule(self.position_of(&pool));
                 self.pools.push(pool.into());
             }
         }
@@ -133,6 +138,20 @@ impl Pools {
             pool.parts.borrow().control.forget(cx);
             self.edit(cx, me, |names| names.retain(|name| *name != pool.name));
         }
+    }
+
+    /// Puts each pool where the operators want it. Returns those that now need a step.
+    pub fn follow(&mut self, overrides: &Overrides) -> Vec<Rc<Pool>> {
+        let positions = overrides.pools().map(|(name, it)| (name.to_owned(), it));
+        self.overruled = positions.collect();
+        let changed = self
+            .iter()
+            .filter(|pool| pool.overrule(self.position_of(pool)));
+        changed.cloned().collect()
+    }
+
+    fn position_of(&self, pool: &Pool) -> Position {
+        *self.overruled.get(&pool.name).unwrap_or(&Position::Auto)
     }
 
     /// The next few pools in turn.

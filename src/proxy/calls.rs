@@ -33,27 +33,25 @@ impl Calls {
     }
 }
 
-pub fn http_reply(body_size: usize) -> CallReply {
+pub fn http_reply(id: CallId, body_size: usize) -> CallReply {
     let status = abi::header(MapType::HttpCallResponseHeaders, ":status");
     match status.and_then(|status| String::from_utf8(status).ok()?.parse().ok()) {
-        Some(status) => CallReply::Answered {
-            status,
-            body: body(BufferType::HttpCallResponseBody, body_size),
-        },
+        Some(status) => reply(id, status, BufferType::HttpCallResponseBody, body_size),
         None => CallReply::Failed,
     }
 }
 
-pub fn grpc_reply(status: u32, body_size: usize) -> CallReply {
-    CallReply::Answered {
-        status,
-        body: body(BufferType::GrpcReceiveBuffer, body_size),
-    }
+pub fn grpc_reply(id: CallId, status: u32, body_size: usize) -> CallReply {
+    reply(id, status, BufferType::GrpcReceiveBuffer, body_size)
 }
 
-fn body(buffer: BufferType, size: usize) -> Vec<u8> {
-    let bytes = (size > 0).then(|| hostcalls::get_buffer(buffer, 0, size).ok()?);
-    bytes.flatten().unwrap_or_default()
+fn reply(id: CallId, status: u32, buffer: BufferType, size: usize) -> CallReply {
+    if size > id.reply_limit().0 {
+        return CallReply::TooLarge(id.reply_limit());
+    }
+    let body = (size > 0).then(|| hostcalls::get_buffer(buffer, 0, size).ok()?);
+    let body = body.flatten().unwrap_or_default();
+    CallReply::Answered { status, body }
 }
 
 fn dispatch(call: &Call) -> Option<Token> {

@@ -10,9 +10,9 @@ use super::host;
 use super::safety_net::{PolicyState, SafetyNet};
 use super::stream::Stream;
 use super::wakes::Wakes;
-use crate::CallReply;
 use crate::admission::IDLE_TICK;
 use crate::policy::Policy;
+use crate::{CallId, CallReply};
 
 #[derive(Default)]
 pub struct Root {
@@ -21,10 +21,10 @@ pub struct Root {
 }
 
 impl Root {
-    fn on_call_reply(&self, token: Token, reply: CallReply) {
+    fn on_call_reply(&self, token: Token, read: impl FnOnce(CallId) -> CallReply) {
         self.filter.with(|it| {
             if let Some(id) = it.envoy.calls.claim(token) {
-                it.driver.on_call_reply(&mut it.envoy, id, reply);
+                it.driver.on_call_reply(&mut it.envoy, id, read(id));
             }
         });
     }
@@ -86,11 +86,13 @@ impl Context for Root {
         body_size: usize,
         _trailers: usize,
     ) {
-        self.on_call_reply(Token::Http(token), calls::http_reply(body_size));
+        self.on_call_reply(Token::Http(token), |id| calls::http_reply(id, body_size));
     }
 
     fn on_grpc_call_response(&mut self, token: u32, status: u32, body_size: usize) {
-        self.on_call_reply(Token::Grpc(token), calls::grpc_reply(status, body_size));
+        self.on_call_reply(Token::Grpc(token), |id| {
+            calls::grpc_reply(id, status, body_size)
+        });
     }
 }
 

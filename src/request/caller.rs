@@ -83,6 +83,11 @@ impl<'a> Caller<'a> {
         })
     }
 
+    /// False for the one caller that stands for everyone who cannot be told apart.
+    pub fn is_verified(&self) -> bool {
+        !matches!(self.0, Who::Unverified)
+    }
+
     pub fn id(&self, secret: Secret) -> u64 {
         let mut hasher = secret.hasher();
         self.hash(&mut hasher);

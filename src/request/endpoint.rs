@@ -2,6 +2,8 @@
 
 use std::hash::Hasher;
 
+use percent_encoding::{CONTROLS, percent_encode};
+
 use super::{Request, hash_part};
 use crate::store::Secret;
 
@@ -14,20 +16,37 @@ const LONGEST_NAME: usize = 32;
 impl Request<'_> {
     /// A hash, since a path can hold a secret.
     pub fn endpoint(&self, secret: Secret) -> u32 {
-        let path = self.raw_path();
-        let path = path.get(..MOST_BYTES).unwrap_or(path);
         let mut hasher = secret.hasher();
         hash_part(self.method(), &mut hasher);
+        for segment in self.endpoint_segments() {
+            hasher.write_u8(b'/');
+            hasher.write(segment.unwrap_or_default());
+        }
+        hasher.finish() as u32
+    }
+
+    /// As in `GET /users/*/orders`, in printable ASCII. It is for the admin API alone.
+    pub fn endpoint_name(&self) -> String {
+        let mut name = format!("{} ", percent_encode(self.method(), CONTROLS));
+        for segment in self.endpoint_segments() {
+            name.push('/');
+            name.extend(percent_encode(segment.unwrap_or(b"*"), CONTROLS));
+        }
+        if name.ends_with(' ') {
+            name.push('/');
+        }
+        name
+    }
+
+    /// `None` stands for an id.
+    fn endpoint_segments(&self) -> impl Iterator<Item = Option<&[u8]>> {
+        let path = self.raw_path();
+        let path = path.get(..MOST_BYTES).unwrap_or(path);
         // A gRPC method has no ids, and often a version in its name.
         let is_grpc = self.is_grpc();
         let segments = path.split(|&byte| byte == b'/').filter(|it| !it.is_empty());
-        for segment in segments.take(MOST_SEGMENTS) {
-            hasher.write_u8(b'/');
-            if is_grpc || !is_id(segment) {
-                hasher.write(segment);
-            }
-        }
-        hasher.finish() as u32
+        let segments = segments.take(MOST_SEGMENTS);
+        segments.map(move |segment| (is_grpc || !is_id(segment)).then_some(segment))
     }
 }
 

@@ -19,6 +19,7 @@ use number::parse_number;
 
 use crate::policy::{OutsideSignal, Policy, SignalSource};
 use crate::store::Namespace;
+use crate::telemetry::Damper;
 use crate::time::Micros;
 use crate::{CallId, CallReply, Context, Effect};
 
@@ -35,6 +36,7 @@ struct SignalState {
     next_poll: Micros,
     is_polling: bool,
     is_logged_down: bool,
+    damper: Damper,
 }
 
 impl Signals {
@@ -110,9 +112,13 @@ impl SignalState {
             .gauge("spillway_signal_thousandths", &labels, thousandths);
 
         let down = value.is_none() && *last != LastValue::default();
-        if std::mem::replace(&mut self.is_logged_down, down) == down {
+        if self.is_logged_down == down {
             return;
         }
+        let Some(note) = self.damper.admit(cx.now) else {
+            return;
+        };
+        self.is_logged_down = down;
         let news = match value {
             Some(value) => format!("is back, at {value}"),
             None => {
@@ -120,6 +126,6 @@ impl SignalState {
                 format!("counts as no pressure: {why}")
             }
         };
-        cx.log(Level::Warn, format!("signal {} {news}", signal.name));
+        cx.log(Level::Warn, format!("signal {} {news}{note}", signal.name));
     }
 }

@@ -5,13 +5,9 @@ use serde_json::Value;
 
 use super::number::parse_number;
 use crate::policy::SignalSource;
+use crate::text::excerpt;
 use crate::time::{Micros, SECOND};
 use crate::{Call, CallReply};
-
-/// A query that answers with more was meant to be aggregated.
-const MAX_REPLY_BYTES: usize = 1 << 20;
-/// How much of Prometheus's own error message is shown.
-const MAX_ERROR_CHARS: usize = 200;
 
 /// The call for a source that is polled, and how often to make it.
 pub(super) fn poll(source: &SignalSource) -> Option<(Call, Micros)> {
@@ -41,21 +37,26 @@ pub(super) fn poll(source: &SignalSource) -> Option<(Call, Micros)> {
 
 /// The query's value, which is the highest of them if it gives several series.
 pub(super) fn value_of(reply: &CallReply) -> Result<f64, String> {
-    let CallReply::Answered { status, body } = reply else {
-        return Err("Prometheus did not answer; check the name of its cluster".to_owned());
+    let (status, body) = match reply {
+        CallReply::Answered { status, body } => (status, body),
+        CallReply::TooLarge(limit) => {
+            return Err(format!(
+                "the answer is over {limit}; aggregate the query with sum or max"
+            ));
+        }
+        CallReply::Failed => {
+            return Err("Prometheus did not answer; check the name of its cluster".to_owned());
+        }
     };
-    if body.len() > MAX_REPLY_BYTES {
-        return Err("the answer is over 1 MiB; aggregate the query with sum or max".to_owned());
-    }
     let json: Value = serde_json::from_slice(body).unwrap_or_default();
     if let Some(error) = json.get("error").and_then(Value::as_str) {
-        let error: String = error.chars().take(MAX_ERROR_CHARS).collect();
-        return Err(format!("Prometheus says {error:?}"));
+        return Err(format!("Prometheus says {:?}", excerpt(error.as_bytes())));
     }
     let result = json.pointer("/data/result").and_then(Value::as_array);
     let Some(result) = result.filter(|_| *status == 200) else {
         return Err(format!(
-            "the answer, with status {status}, is not a query's result"
+            "the answer, with status {status}, is not a query's result: {:?}",
+            excerpt(body)
         ));
     };
     let number = |value: Option<&Value>| parse_number(value?.as_str()?.as_bytes());

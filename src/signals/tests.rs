@@ -195,7 +195,7 @@ fn a_query_gives_its_highest_value_or_says_what_is_wrong() {
             "parse error",
         ),
         (503, b"no healthy upstream".to_vec(), "status 503"),
-        (200, vec![b' '; 2 << 20], "1 MiB"),
+        (401, b"Unauthorized\n".to_vec(), "\"Unauthorized\""),
     ] {
         let mut watcher = Watcher::of_prometheus();
         assert_eq!(watcher.answer(status, &body), None);
@@ -252,4 +252,22 @@ fn damaged_reports_and_answers_give_a_finite_value_or_none() {
         ];
         assert!(values.into_iter().flatten().all(f64::is_finite));
     }
+}
+
+#[test]
+fn a_flapping_source_logs_a_few_lines_and_then_how_it_ended() {
+    let source = json!({"cluster": "prom", "query": "up", "every": "100ms"});
+    let mut watcher = Watcher::new(json!({"prometheus": source, "max_age": "200ms"}));
+    for _ in 0..50 {
+        watcher.answer(200, &vector(&["5"]));
+        watcher.tick(SECOND / 4);
+        watcher.answer(503, b"");
+    }
+    assert!(watcher.world.log().len() <= 5, "{:?}", watcher.world.log());
+    for _ in 0..600 {
+        watcher.world.now += SECOND / 10;
+        watcher.answer(200, &vector(&["6"]));
+    }
+    let log = watcher.world.log();
+    assert!(log.last().unwrap().contains("is back"), "{log:?}");
 }

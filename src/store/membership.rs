@@ -142,8 +142,9 @@ impl Membership {
     }
 
     pub fn wake_others(&self, cx: &mut Context) {
-        let others = self
-            .seen
+        // Read afresh, for those that have joined since the last beat.
+        let record = Record::read(cx.store, &self.key);
+        let others = record
             .rows
             .iter()
             .filter(|row| row.member.id != self.me.member.id);
@@ -152,6 +153,11 @@ impl Membership {
             topic: Topic::Switches,
         });
         cx.effects.extend(wakes);
+    }
+
+    pub fn wake_self(&self, cx: &mut Context) {
+        let (mailbox, topic) = (self.me.member.mailbox, Topic::Switches);
+        cx.effects.push(Effect::Wake { mailbox, topic });
     }
 
     pub fn leave(&mut self, cx: &mut Context) {

@@ -98,3 +98,13 @@ fn the_newest_policy_is_in_charge_until_only_an_older_one_gets_requests() {
     old.refresh(&mut world.context());
     assert_eq!((old.is_in_charge(), new.is_in_charge()), (false, true));
 }
+
+#[test]
+fn a_wake_reaches_a_worker_that_joined_since_the_last_beat() {
+    let world = &mut World::default();
+    let (first, second) = (join(world, OLD), join(world, OLD));
+    world.effects.clear();
+    first.wake_others(&mut world.context());
+    let (mailbox, topic) = (second.me().mailbox, crate::Topic::Switches);
+    assert_eq!(world.effects, [Effect::Wake { mailbox, topic }]);
+}

@@ -251,3 +251,24 @@ fn replace_a_part(rng: &mut Rng, part: &mut Value) {
     ]);
     *part = rng.choice(oddities.as_array().unwrap()).unwrap().clone();
 }
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_flapping_etcd_logs_a_few_lines_and_then_how_it_ended() {
+    let (_etcd, mut fleet) = start(1).await;
+    // Two polls fail at once, and the next is answered.
+    let mut polls = 0;
+    fleet.noise = Box::new(move |reply| {
+        polls += 1;
+        if polls % 3 > 0 {
+            *reply = CallReply::Failed;
+        }
+    });
+    fleet.run(60 * SECOND).await;
+    let log = &fleet.proxies[0].log;
+    assert!((2..=7).contains(&log.len()), "{log:#?}");
+    fleet.noise = Box::new(|_| {});
+    fleet.run(70 * SECOND).await;
+    let log = &fleet.proxies[0].log;
+    assert!(log.last().unwrap().contains("switches follow"), "{log:#?}");
+}

@@ -1,6 +1,15 @@
 // Builds the page from nodes and never from markup, so names and reasons stay text.
 
 /**
+ * Spells out controls and invisible characters, such as U+202E, which reverses what follows it.
+ * @param {string} text
+ */
+function printable(text) {
+  const spell = (/** @type {string} */ it) => `\\u{${it.codePointAt(0)?.toString(16)}}`;
+  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, spell);
+}
+
+/**
  * @param {string} tag
  * @param {string} className
  * @param {...(Node | string | null)} children
@@ -8,7 +17,9 @@
 function element(tag, className, ...children) {
   const node = document.createElement(tag);
   node.className = className;
-  node.append(...children.filter((child) => child !== null));
+  for (const child of children) {
+    if (child !== null) node.append(typeof child === "string" ? printable(child) : child);
+  }
   return node;
 }
 
@@ -30,7 +41,8 @@ function inputById(id) {
 function say(id, text) {
   const node = byId(id);
   node.hidden = !text;
-  if (node.textContent !== text) node.textContent = text;
+  const shown = printable(text ?? "");
+  if (node.textContent !== shown) node.textContent = shown;
 }
 
 /**

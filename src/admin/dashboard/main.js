@@ -19,7 +19,8 @@ let countingSince = null;
  */
 async function call(path, fields) {
   const url = new URL(location.origin);
-  url.pathname = `${location.pathname.replace(/\/+$/, "")}/${path}`;
+  const escaped = path.split("/").map(encodeURIComponent).join("/");
+  url.pathname = `${location.pathname.replace(/\/+$/, "")}/${escaped}`;
   url.search = new URLSearchParams(fields).toString();
   const response = await fetch(url, {
     method: fields ? "PUT" : "GET",
@@ -48,6 +49,9 @@ function summarise({ mode, pools, features, shed }) {
   if (pools.some((pool) => enforced(pool) && pool.shed_ratio >= 0.01)) return ["Overloaded", "bad"];
   if (switches.some((it) => it.state === "recovering")) return ["Recovering", "main"];
   if (shed.order || switches.some((it) => it.percent > 0)) return ["Degraded", "warn"];
+  if (pools.some((pool) => pool.suspects.length > 0)) return ["Needs a look", "warn"];
+  if (pools.some((pool) => ["full", "draining"].includes(pool.state))) return ["Full", "warn"];
+  if (pools.some((pool) => pool.order)) return ["Overruled", "warn"];
   return ["Healthy", "good"];
 }
 
@@ -111,6 +115,7 @@ function signOut() {
   for (const id of [
     "summary",
     "name",
+    "suspects",
     "pools",
     "switches",
     "proxies",
@@ -128,5 +133,6 @@ function signOut() {
 byId("sign-in").addEventListener("submit", signIn);
 byId("sign-out").addEventListener("click", signOut);
 byId("change-form").addEventListener("submit", applyChange);
+byId("choices").addEventListener("change", showLimitField);
 byId("cancel").addEventListener("click", () => changeDialog().close());
 byId("token").focus();

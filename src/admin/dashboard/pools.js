@@ -14,6 +14,9 @@ const OUTCOMES = [
   ["would_shed", "bad"],
 ];
 
+/** @type {Record<string, Tone>} */
+const STATE_TONES = { open: "good", testing: "main", full: "bad", draining: "bad" };
+
 /** @type {Map<string, Moment[]>} */
 const pastByPool = new Map();
 
@@ -81,31 +84,74 @@ function plotsOf(pool) {
   ];
 }
 
-/** @param {Moment} latest */
-function poolCard(latest) {
+/**
+ * @param {Pool} pool
+ * @returns {SwitchRow}
+ */
+function poolRow(pool) {
+  return {
+    title: pool.name,
+    kind: "pool",
+    effect: "Overrules the pool’s limit. Rate limits and switches still apply.",
+    details: [],
+    state: [pool.state, STATE_TONES[pool.state] ?? "warn"],
+    control: {
+      path: `pools/${pool.name}`,
+      field: "state",
+      position: pool.order?.state ?? "auto",
+      limit: pool.limit,
+      choices: {
+        bypass: "no limit and no queue",
+        pinned: "a limit of your choice",
+        auto: "the policy decides",
+      },
+    },
+  };
+}
+
+/**
+ * @param {Moment} latest
+ * @param {Status} status
+ */
+function poolCard(latest, status) {
   const { pool } = latest;
   const [brownout, tone] = stateOf(pool.brownout);
+  const row = poolRow(pool);
   const header = element(
     "header",
     "",
     element("h2", "", pool.name),
+    badge(...row.state),
     pool.mode === "observe" ? badge("observe", "quiet") : null,
     pool.brownout.state === "off" ? null : badge(`brownout ${brownout}`, tone),
     quietLine([
-      pool.limit === null ? "no limit" : `${pool.algorithm} limit`,
+      pool.limit === null ? "no limit" : `${pool.order?.state ?? pool.algorithm} limit`,
       `${formatNumber(pool.shed_ratio * 100)}% shed`,
       `${formatNumber(pool.error_ratio * 100)}% errors`,
     ]),
+    changeButton(row, status),
+  );
+  const reason = element(
+    "p",
+    "reason",
+    `${pool.reason.charAt(0).toUpperCase()}${pool.reason.slice(1)}. `,
+    describeOrder(pool.order),
   );
   const past = pastByPool.get(pool.name) ?? [];
   const plots = plotsOf(pool).map((plot) => drawPlot(plot, past, latest));
-  return element("article", "card", header, element("div", "plots", ...plots));
+  const parts = [header, reason, element("div", "plots", ...plots), breakdownTables(pool)];
+  return element("article", "card", ...parts);
 }
 
 /** @param {Status} status */
 function showPools(status) {
   const time = Date.parse(status.time);
-  const cards = status.pools.map((pool) => poolCard(remember(pool, time)));
+  // Those in trouble come first. A test is brief and common, and moves no card.
+  const rank = (/** @type {Pool} */ pool) =>
+    Number(pool.suspects.length === 0) + Number(["open", "testing"].includes(pool.state));
+  const pools = status.pools.toSorted((one, other) => rank(one) - rank(other));
+  const cards = pools.map((pool) => poolCard(remember(pool, time), status));
+  showSuspects(pools);
   const none = element("p", "card quiet", "A pool appears here with its first request.");
   fill(byId("pools"), cards.length > 0 ? cards : [none]);
 }

@@ -20,7 +20,8 @@ let changing = null;
 /** @param {Order | null} order */
 function describeOrder(order) {
   const until = order?.expires ? ` until ${formatTime(order.expires)}` : "";
-  return order && `Set to ${order.state} by ${order.who}${until}: “${order.reason}”`;
+  const limit = order?.limit ? ` at ${order.limit}` : "";
+  return order && `Set to ${order.state}${limit} by ${order.who}${until}: “${order.reason}”`;
 }
 
 /** @param {Rule} rule */
@@ -106,7 +107,7 @@ function featureRow(feature) {
     effect: feature.effect,
     details: feature.order ? [describeOrder(feature.order)] : describeTrigger(feature),
     state: stateOf(feature),
-    control: featureControl(`features/${encodeURIComponent(feature.name)}`, [feature]),
+    control: featureControl(`features/${feature.name}`, [feature]),
   };
 }
 
@@ -124,7 +125,27 @@ function groupRow(group, features) {
     effect: members.map((feature) => feature.name).join(", "),
     details: [],
     state: [`${live} of ${members.length} live`, live === members.length ? "good" : "bad"],
-    control: featureControl(`groups/${encodeURIComponent(group)}`, members),
+    control: featureControl(`groups/${group}`, members),
+  };
+}
+
+/**
+ * @param {UnusedOrder} order
+ * @returns {SwitchRow}
+ */
+function unusedRow(order) {
+  return {
+    title: order.switch,
+    kind: "unused order",
+    effect: "Nothing here has this name now. The order applies once something does.",
+    details: [describeOrder(order)],
+    state: [order.state, "quiet"],
+    control: {
+      path: order.switch,
+      field: "state",
+      position: order.state,
+      choices: { auto: "clear the order" },
+    },
   };
 }
 
@@ -150,16 +171,21 @@ function switchItem(row, status) {
     element("p", "", row.effect),
     quietLine(row.details),
   );
-  const item = element("li", "", text, badge(...row.state));
+  return element("li", "", text, badge(...row.state), changeButton(row, status));
+}
+
+/**
+ * @param {SwitchRow} row
+ * @param {Status} status
+ */
+function changeButton(row, status) {
   const { control } = row;
-  if (control && status.token.role === "operator") {
-    const button = element("button", "", "Change");
-    button.id = `change/${control.path}`;
-    button.ariaLabel = `Change ${row.title}`;
-    button.addEventListener("click", () => openChange(row, control));
-    item.append(button);
-  }
-  return item;
+  if (!control || status.token.role !== "operator") return null;
+  const button = element("button", "", "Change");
+  button.id = `change/${control.path}`;
+  button.ariaLabel = `Change ${row.title}`;
+  button.addEventListener("click", () => openChange(row, control));
+  return button;
 }
 
 /** @param {Status} status */
@@ -172,6 +198,7 @@ function showSwitches(status) {
     ...[...groups].map((group) => groupRow(group, features)),
     shedRow(status),
     ...status.shed.rules.map(ruleRow),
+    ...status.unused_orders.map(unusedRow),
   ];
   const items = rows.map((row) => switchItem(row, status));
   fill(byId("switches"), items);
@@ -204,8 +231,18 @@ function openChange(row, control) {
   say("change-trouble", null);
   inputById("reason").value = "";
   inputById("ttl").value = "";
+  inputById("limit").value = `${control.limit ?? ""}`;
+  showLimitField();
   changeDialog().showModal();
   /** @type {HTMLElement} */ (document.querySelector("#choices :checked")).focus();
+}
+
+function chosenPosition() {
+  return /** @type {HTMLInputElement} */ (document.querySelector("#choices :checked")).value;
+}
+
+function showLimitField() {
+  byId("limit-field").hidden = chosenPosition() !== "pinned";
 }
 
 /** @param {Event} event */
@@ -213,11 +250,12 @@ async function applyChange(event) {
   event.preventDefault();
   if (!changing) return;
   const { path, field } = changing;
-  const position = new FormData(/** @type {HTMLFormElement} */ (event.target)).get("position");
+  const position = chosenPosition();
+  const limit = position === "pinned" && { limit: inputById("limit").value };
   const reason = inputById("reason").value;
   const ttl = inputById("ttl").value.trim();
   try {
-    await call(path, { [field]: `${position}`, reason, ...(ttl && { ttl }) });
+    await call(path, { [field]: position, reason, ...limit, ...(ttl && { ttl }) });
   } catch (error) {
     say("change-trouble", /** @type {Error} */ (error).message);
     return;

@@ -2,9 +2,14 @@
 
 interface Order {
   state: string;
+  limit?: number;
   who: string;
   reason: string;
   expires: string | null;
+}
+
+interface UnusedOrder extends Order {
+  switch: string;
 }
 
 interface Condition {
@@ -31,6 +36,9 @@ interface Feature extends Rule {
 interface Pool {
   name: string;
   mode: "enforce" | "observe";
+  state: string;
+  reason: string;
+  order: Order | null;
   algorithm: string;
   limit: number | null;
   in_flight: number;
@@ -41,6 +49,25 @@ interface Pool {
   error_ratio: number;
   brownout: Condition;
   outcomes: Record<string, number>;
+  suspects: Suspect[];
+  endpoints: Group[];
+  callers: Group[];
+  hosts: Group[];
+}
+
+interface Suspect {
+  kind: "endpoint" | "caller" | "host";
+  name: string;
+  detail: string;
+}
+
+interface Group {
+  name: string;
+  share: number;
+  latency_ms: number | null;
+  calm_latency_ms: number | null;
+  shed_ratio: number;
+  error_ratio: number;
 }
 
 interface OutsideSignal {
@@ -63,6 +90,7 @@ interface Status {
   features: Feature[];
   brownout: { state: string; order: Order | null };
   shed: { class: string; order: Order | null; rules: Rule[] };
+  unused_orders: UnusedOrder[];
   signals: OutsideSignal[];
   throttled: { caller: string; rule: string; count: number }[];
   etcd?: { problem: string | null };
@@ -117,5 +145,7 @@ interface Control {
   path: string;
   field: "state" | "class";
   position: string;
+  /** A pool's present limit, from which a pinned one starts. */
+  limit?: number | null;
   choices: Record<string, string>;
 }

@@ -72,6 +72,7 @@ fn a_queue_that_is_deep_a_third_of_the_time_marks_nothing_in_ten_minutes() {
 fn heavy_shedding_marks_even_if_the_queue_stays_shallow() {
     let mut proxy = service(100, STEP);
     (proxy.a.in_flight, proxy.a.health.shed_ratio) = (100, 0.5);
+    proxy.a.health.arrived = 1000.0;
     proxy.run(3 * SECOND);
     assert!(proxy.is_browned_out());
 }

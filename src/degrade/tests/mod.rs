@@ -1,11 +1,13 @@
 mod default_brownout;
 mod overrides;
+mod pool_log;
 mod recovery;
 mod triggers;
 
 use serde_json::{Value, json};
 
 use super::*;
+use crate::control::Reason;
 use crate::policy::Policy;
 use crate::policy::testing::policy;
 use crate::signals::Signals;
@@ -83,9 +85,10 @@ impl Proxy {
                 .current()
                 .decide(cx, &self.policy, request, Some(&pool))
         });
-        let marks = (self.table)
-            .current()
-            .marks(cx, &self.policy, &decision.features, Some(&pool));
+        let marks =
+            (self.table)
+                .current()
+                .marks(cx, &self.policy, &decision.candidates, Some(&pool));
         (decision, marks)
     }
 
@@ -141,6 +144,8 @@ fn views(policy: &Policy, a: Readings, b: Readings) -> [PoolView<'_>; 2] {
         name,
         policy: &policy.default_pool,
         readings,
+        position: Position::Auto,
+        reason: Reason::Calm,
         is_unaffected: false,
     })
 }

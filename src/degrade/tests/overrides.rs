@@ -1,4 +1,5 @@
 use super::*;
+use crate::store::Store;
 use crate::time::MINUTE;
 
 #[test]
@@ -105,4 +106,27 @@ fn automatic_changes_never_push_an_operators_entry_out_of_the_trail() {
     }
     let trail = proxy.audit_trail();
     assert_eq!((trail.len(), trail[0].who.as_str()), (201, "oncall"));
+}
+
+#[test]
+fn the_record_of_the_last_release_opens_and_keeps_its_form_beside_a_pools_override() {
+    let killed = json!({"switch": "features/recs", "state": "killed", "who": "a", "reason": "b", "at": 1, "ttl": null});
+    let record = json!({"latches": [], "orders": [killed], "disabled": []});
+    let mut proxy = Proxy::new(json!({"features": [{"name": "recs"}]}));
+    let key = World::namespace().key("switches.1", "");
+    proxy
+        .world
+        .store
+        .write(&key, record.to_string().as_bytes(), None);
+    proxy.write(Target::Pool("a".into()), Position::Pinned(8), None);
+    assert!(proxy.blocks("/"));
+    assert!(
+        proxy
+            .table
+            .overrides()
+            .pools()
+            .eq([("a", Position::Pinned(8))])
+    );
+    let stored: Value = serde_json::from_slice(&proxy.world.store.read(&key).unwrap().0).unwrap();
+    assert_eq!(stored["orders"], record["orders"]);
 }

@@ -40,14 +40,24 @@ fn features_return_one_at_a_time_then_brownout_then_shed_rules() {
 
 #[test]
 fn the_share_of_marked_requests_falls_along_the_ramp() {
-    let mut proxy =
-        Proxy::new(json!({"brownout": {"when": {"enter": 10, "hold": "0s"}, "ramp": "10s"}}));
+    let mut proxy = Proxy::new(json!({
+        "caller": [{"header": "x-caller"}],
+        "brownout": {"when": {"enter": 10, "hold": "0s"}, "ramp": "10s"},
+    }));
     proxy.set_depth(10);
     proxy.set_depth(0);
     proxy.run(STEP);
     for percent in [80, 60, 40, 20, 0] {
         proxy.run(2 * SECOND);
-        let marked = (0..2000).filter(|_| proxy.is_browned_out()).count();
+        let marked = (0..2000)
+            .filter(|caller| {
+                proxy
+                    .ask(&[("x-caller", &caller.to_string())])
+                    .1
+                    .brownout
+                    .is_some()
+            })
+            .count();
         assert!(marked.abs_diff(percent * 20) < 80, "{marked} at {percent}%");
     }
     assert_eq!(proxy.world.gauge("spillway_brownout_percent", "a"), Some(0));
@@ -162,4 +172,36 @@ fn the_proxies_of_a_fleet_restore_a_feature_one_after_another() {
         (proxy.world.now - began) / MILLISECOND
     });
     assert_eq!(returns, [1_100, 1_800, 2_400, 3_100]);
+}
+
+#[test]
+fn what_has_come_back_for_a_caller_stays_back_through_the_ramp() {
+    let when = json!({"enter": 10, "exit": 5, "hold": "0s"});
+    let feature = |kill| json!({"name": "recs", "kill": kill, "when": when, "ramp": "5s"});
+    for mut policy in [
+        json!({"features": [feature("hard")], "brownout": false}),
+        json!({"features": [feature("soft")], "brownout": false}),
+        json!({"brownout": {"when": when, "ramp": "5s"}}),
+    ] {
+        policy["caller"] = json!([{"header": "x-caller"}]);
+        let mut proxy = Proxy::new(policy.clone());
+        proxy.set_depth(10);
+        proxy.set_depth(0);
+        let mut back = [false; 200];
+        for step in 1..=52_usize {
+            proxy.run(STEP);
+            for (caller, was_back) in back.iter_mut().enumerate() {
+                let (decision, marks) = proxy.ask(&[("x-caller", &caller.to_string())]);
+                let is_back = decision.block.is_none() && marks == Marks::default();
+                assert!(is_back || !*was_back, "caller {caller} under {policy}");
+                *was_back = is_back;
+            }
+            let count = back.iter().filter(|it| **it).count();
+            assert!(
+                count.abs_diff(4 * (step - 1)) < 25,
+                "{count} at step {step}"
+            );
+        }
+        assert_eq!(back, [true; 200]);
+    }
 }

@@ -52,6 +52,9 @@ fn every_built_in_signal_can_fire() {
         latency_p99: 2 * SECOND,
         shed_ratio: 0.2,
         error_ratio: 0.4,
+        arrived: 1000.0,
+        ended: 1000.0,
+        slowest_few: 3 * SECOND,
     };
     for (signal, reached, not_reached) in [
         ("queue_depth", "10", "11"),

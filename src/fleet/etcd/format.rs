@@ -9,11 +9,14 @@ use std::time::UNIX_EPOCH;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::gateway::one_line;
-use crate::degrade::{AuditEntry, Override, Target, timestamp};
+use crate::degrade::{AuditEntry, Override, Position, Target, timestamp};
+use crate::text::excerpt;
 use crate::time::Micros;
 
 const FORMAT: u64 = 1;
+/// Pools are not among `switches`. A release that does not know them would report a fault for
+/// them there, whereas it keeps an unknown field in silence.
+const POOLS: &str = "pools";
 
 /// Puts changes in order. It is the wall clock in microseconds, but always above the stamp before it, so
 /// a slow clock loses no write. Unlike etcd's revision, it does not go back with a restore.
@@ -21,7 +24,6 @@ pub type Stamp = u64;
 
 /// The largest whole number that every JSON reader holds exactly.
 const MAX_STAMP: Stamp = (1 << 53) - 1;
-const MAX_NAME_CHARS: usize = 256;
 
 pub struct Keys {
     pub switches: String,
@@ -81,9 +83,12 @@ fn open(bytes: &[u8]) -> Result<Map<String, Value>, FormatError> {
 /// could not be told from a newer override.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Document {
+    /// By path, pools included.
     switches: Map<String, Value>,
     /// Of the latest audit entry.
     stamp: Stamp,
+    /// Under names that no switch of this release has.
+    unknown_switches: Map<String, Value>,
     unknown_fields: Map<String, Value>,
 }
 
@@ -93,8 +98,18 @@ impl Document {
         let Some(Value::Object(switches)) = fields.remove("switches") else {
             return Err(FormatError::Damaged);
         };
+        let is_known = |(path, _): &(String, Value)| {
+            !matches!(Target::parse(path), None | Some(Target::Pool(_)))
+        };
+        let (mut switches, unknown_switches): (Map<_, _>, _) =
+            switches.into_iter().partition(is_known);
+        if let Some(Value::Object(pools)) = fields.get_mut(POOLS) {
+            let pools = std::mem::take(pools).into_iter();
+            switches.extend(pools.map(|(name, stored)| (Target::pool_path(&name), stored)));
+        }
         Ok(Self {
             switches,
+            unknown_switches,
             stamp: stamp(fields.remove("stamp").as_ref()).unwrap_or_default(),
             unknown_fields: fields,
         })
@@ -104,7 +119,17 @@ impl Document {
         let mut fields = self.unknown_fields.clone();
         fields.insert("format".to_owned(), FORMAT.into());
         fields.insert("stamp".to_owned(), self.stamp.into());
-        fields.insert("switches".to_owned(), self.switches.clone().into());
+        let (mut switches, mut pools) = (self.unknown_switches.clone(), Map::new());
+        for (path, stored) in &self.switches {
+            match path.strip_prefix(Target::POOLS) {
+                Some(name) => pools.insert(name.to_owned(), stored.clone()),
+                None => switches.insert(path.clone(), stored.clone()),
+            };
+        }
+        fields.insert("switches".to_owned(), switches.into());
+        if !pools.is_empty() {
+            fields.insert(POOLS.to_owned(), pools.into());
+        }
         fields.into()
     }
 
@@ -123,8 +148,9 @@ impl Document {
     }
 
     pub fn first_unreadable(&self) -> Option<String> {
-        let switch = self.switches.keys().find(|it| self.is_unreadable(it))?;
-        Some(one_line(switch, MAX_NAME_CHARS))
+        let switch = self.switches.keys().find(|it| self.is_unreadable(it));
+        let switch = switch.or(self.unknown_switches.keys().next())?;
+        Some(excerpt(switch.as_bytes()))
     }
 
     /// Takes the overrides of `known` that this lacks or has an older form of, and names their
@@ -159,6 +185,7 @@ impl Document {
         let stamps = self
             .switches
             .values()
+            .chain(self.unknown_switches.values())
             .filter_map(|it| stamp(it.get("stamp")));
         let next = wall.max(stamps.fold(self.stamp, Stamp::max) + 1);
         if next > MAX_STAMP {
@@ -171,6 +198,7 @@ impl Document {
     pub fn set(&mut self, new: &Override, stamp: Stamp) {
         let stored = StoredOverride {
             state: new.state.name().to_owned(),
+            limit: new.state.limit().map(u64::from),
             who: new.who.clone(),
             reason: new.reason.clone(),
             time: timestamp(new.at),
@@ -185,6 +213,8 @@ impl Document {
 #[derive(Serialize, Deserialize)]
 struct StoredOverride {
     state: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    limit: Option<u64>,
     who: String,
     reason: String,
     time: String,
@@ -193,11 +223,7 @@ struct StoredOverride {
 }
 
 fn read_override(switch: &str, stored: &Value) -> Option<(Stamp, Override)> {
-    let target = match switch {
-        Target::BROWNOUT => Target::Brownout,
-        Target::SHED => Target::Shed,
-        feature => Target::Feature(feature.strip_prefix("features/")?.to_owned()),
-    };
+    let target = Target::parse(switch)?;
     let stored = StoredOverride::deserialize(stored).ok()?;
     let at = instant(&stored.time)?;
     let ttl = match &stored.expires {
@@ -206,9 +232,12 @@ fn read_override(switch: &str, stored: &Value) -> Option<(Stamp, Override)> {
     };
     let mut positions = target.positions().into_iter();
     let read = Override {
-        switch: one_line(switch, switch.len()),
-        state: positions.find(|it| it.name() == stored.state)?,
-        who: one_line(&stored.who, MAX_NAME_CHARS),
+        switch: switch.to_owned(),
+        state: match positions.find(|it| it.name() == stored.state)? {
+            pinned @ Position::Pinned(_) => pinned.with_limit(stored.limit)?,
+            other => other,
+        },
+        who: excerpt(stored.who.as_bytes()),
         reason: stored.reason,
         at,
         ttl,

@@ -9,7 +9,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use crate::CallReply;
+use crate::text::excerpt;
+use crate::{CallReply, ReplyLimit};
 
 // gRPC's status codes, which the gateway passes on.
 const INVALID_ARGUMENT: u64 = 3;
@@ -19,7 +20,6 @@ const FAILED_PRECONDITION: u64 = 9;
 const UNAUTHENTICATED: u64 = 16;
 
 const TRANSACTION: &str = "/v3/kv/txn";
-const MAX_MESSAGE_CHARS: usize = 200;
 
 #[derive(Clone)]
 pub struct Request {
@@ -112,10 +112,12 @@ pub struct Found {
 
 impl Response {
     pub fn of(reply: CallReply) -> Result<Self, CallError> {
-        let CallReply::Answered { status, body } = reply else {
-            return Err(CallError::Unreachable);
+        let (status, bytes) = match reply {
+            CallReply::Answered { status, body } => (status, body),
+            CallReply::TooLarge(limit) => return Err(CallError::TooLarge(limit)),
+            CallReply::Failed => return Err(CallError::Unreachable(String::new())),
         };
-        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         // A lease is renewed over a stream, whose messages are wrapped.
         let mut body = match body {
             Value::Object(mut fields) if fields.contains_key("result") => {
@@ -131,12 +133,15 @@ impl Response {
         match code.and_then(Value::as_u64).zip(message) {
             Some((code, message)) => Err(CallError::Refused {
                 code,
-                message: one_line(message, MAX_MESSAGE_CHARS),
+                message: excerpt(message.as_bytes()),
             }),
             None if status == 200 && body.get("header").is_some() => Ok(Self(body)),
             // Envoy answers for a host that it cannot reach.
-            None if (502..=504).contains(&status) => Err(CallError::Unreachable),
-            None => Err(CallError::NotEtcd),
+            None if (502..=504).contains(&status) => Err(CallError::Unreachable(excerpt(&bytes))),
+            None => Err(CallError::NotEtcd {
+                status,
+                text: excerpt(&bytes),
+            }),
         }
     }
 
@@ -164,13 +169,13 @@ impl Response {
     pub fn found(&self, place: usize) -> Result<Found, CallError> {
         let response = self.0.get("responses").and_then(|it| it.get(place));
         let range = response.and_then(|it| it.get("response_range"));
-        let range = range.ok_or(CallError::NotEtcd)?;
+        let range = range.ok_or(CallError::Malformed)?;
         let pairs = range.get("kvs").and_then(Value::as_array);
         let values = pairs.into_iter().flatten().map(|pair| {
             let value = pair.get("value").and_then(Value::as_str);
             let value = STANDARD.decode(value.unwrap_or_default());
             Ok(Stored {
-                value: value.map_err(|_| CallError::NotEtcd)?,
+                value: value.map_err(|_| CallError::Malformed)?,
                 revision: number(pair.get("mod_revision")),
             })
         });
@@ -186,18 +191,18 @@ fn number(text: Option<&Value>) -> u64 {
     number.unwrap_or_default()
 }
 
-/// Makes text from etcd safe for a log line.
-pub fn one_line(text: &str, most: usize) -> String {
-    let plain = |it: char| if it.is_control() { ' ' } else { it };
-    text.chars().take(most).map(plain).collect()
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub enum CallError {
-    /// Not reached, or not in time.
-    Unreachable,
-    /// Whatever answered did not speak as etcd does.
-    NotEtcd,
+    /// Not reached, or not in time. It has Envoy's words on that, if there are any.
+    Unreachable(String),
+    /// The reply is not the JSON gateway's. etcd itself refuses some requests in plain text.
+    NotEtcd {
+        status: u32,
+        text: String,
+    },
+    /// The reply lacks what was asked for.
+    Malformed,
+    TooLarge(ReplyLimit),
     Refused {
         code: u64,
         message: String,
@@ -218,8 +223,14 @@ impl CallError {
     /// Whether the call is sure to have changed nothing. A write that times out may still be
     /// committed, and so is the one that fills etcd's quota.
     pub fn changed_nothing(&self) -> bool {
-        matches!(self, Self::Login(_))
-            || matches!(self.code(), Some(INVALID_ARGUMENT | PERMISSION_DENIED))
+        matches!(
+            self,
+            Self::Login(_)
+                | Self::NotEtcd {
+                    status: 400..=405,
+                    ..
+                }
+        ) || matches!(self.code(), Some(INVALID_ARGUMENT | PERMISSION_DENIED))
     }
 
     pub fn is_lease_missing(&self) -> bool {
@@ -241,12 +252,16 @@ impl CallError {
 impl fmt::Display for CallError {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Unreachable => {
+            Self::Unreachable(text) if text.is_empty() => {
                 out.write_str("etcd does not answer, or Envoy has no such cluster")
             }
-            Self::NotEtcd => {
-                out.write_str("the cluster does not answer as etcd's JSON gateway does")
-            }
+            Self::Unreachable(text) => write!(out, "etcd does not answer: {text:?}"),
+            Self::NotEtcd { status, text } => write!(
+                out,
+                "the cluster does not answer as etcd's JSON gateway does, but with {status} {text:?}"
+            ),
+            Self::Malformed => out.write_str("etcd's answer lacks what was asked for"),
+            Self::TooLarge(limit) => write!(out, "etcd's answer is over {limit}"),
             Self::Refused { message, .. } => write!(out, "etcd says {message:?}"),
             Self::Login(why) => write!(out, "cannot log in: {why}"),
         }

@@ -10,7 +10,7 @@ use super::replica::{LocalSwitches, Replica};
 use super::schedule::Schedule;
 use super::session::Session;
 use super::stats::{SERVICE, count_call};
-use super::sync_state::SyncState;
+use super::sync_state::{Publisher, SyncState};
 use crate::time::{MILLISECOND, Micros, SECOND};
 use crate::{CallReply, Context};
 
@@ -51,6 +51,7 @@ pub struct Poller {
     fleet_size: u64,
     repair: Option<Request>,
     registration: Registration,
+    publisher: Publisher,
     /// What is wrong with the stored switches.
     format_error: Option<String>,
     /// Why upkeep fails.
@@ -73,6 +74,7 @@ impl Poller {
             fleet_size: 0,
             repair: None,
             registration: Registration::default(),
+            publisher: Publisher::default(),
             format_error: None,
             upkeep_error: None,
         }
@@ -197,7 +199,8 @@ impl Poller {
         if let Err(error) = &result {
             self.polls.fail(cx, error);
             if self.polls.failures() >= FAILURES_OF_AN_OUTAGE {
-                SyncState::Down(error.to_string()).publish(cx, config);
+                self.publisher
+                    .publish(cx, config, &SyncState::Down(error.to_string()));
                 // Much can have happened by the time it is back.
                 self.seen = None;
             }
@@ -205,7 +208,7 @@ impl Poller {
             self.polls.succeed(cx, POLL_INTERVAL);
             let problem = self.format_error.clone().or(self.upkeep_error.clone());
             let state = problem.map_or(SyncState::Good, SyncState::Impaired);
-            state.publish(cx, config);
+            self.publisher.publish(cx, config, &state);
             cx.stats
                 .gauge("spillway_fleet_revision", &[SERVICE], self.applied);
         }

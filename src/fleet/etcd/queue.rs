@@ -106,7 +106,7 @@ impl RequestQueue {
 
     /// Those that wait would otherwise each sit through a timeout of their own.
     fn give_up(&mut self, error: &CallError) -> Vec<(RequestId, Outcome)> {
-        if !matches!(error, CallError::Unreachable | CallError::Login(_)) {
+        if !matches!(error, CallError::Unreachable(_) | CallError::Login(_)) {
             return Vec::new();
         }
         self.session.forget_token();

@@ -89,7 +89,10 @@ impl Replica {
         }
         for held in &before.0 {
             if self.document.get(&held.switch).is_none() {
-                let change = (held.state.name(), overrides.position(&held.switch).name());
+                let change = (
+                    &*held.state.to_string(),
+                    overrides.position(&held.switch).name(),
+                );
                 let reason = "the fleet has no such order".to_owned();
                 entries.push(AuditEntry::automatic(
                     wall,
@@ -117,7 +120,10 @@ impl Replica {
 }
 
 fn entry_for(fleet: &Override, before: &Overrides, wall: Micros) -> AuditEntry {
-    let change = (before.position(&fleet.switch).name(), fleet.state.name());
+    let change = (
+        &*before.position(&fleet.switch).to_string(),
+        &*fleet.state.to_string(),
+    );
     AuditEntry {
         who: fleet.who.clone(),
         automatic: false,

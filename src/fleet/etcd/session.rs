@@ -112,6 +112,12 @@ impl Session {
             (":path", request.path),
             (":authority", &config.etcd.authority),
             ("content-type", "application/json"),
+            // Without it, etcd takes the name in its own certificate for the user.
+            ("accept", "application/json"),
+            // A write takes several calls, and in turns one of them would always meet a member that
+            // is down. A call that never connected is safe to send to the next.
+            ("x-envoy-retry-on", "connect-failure"),
+            ("x-envoy-max-retries", "2"),
         ];
         let headers = headers.map(|(name, value)| (name, value.to_owned()));
         let call = Call::Http {
@@ -134,7 +140,9 @@ impl Session {
         config: &Config,
         reply: CallReply,
     ) -> Option<Result<Response, CallError>> {
-        let result = match (self.sent.take()?, Response::of(reply)) {
+        let sent = self.sent.take()?;
+        let response = Response::of(reply).map_err(|error| self.without_secrets(sent, error));
+        let result = match (sent, response) {
             (Sent::Login, response) => self.finish_login(cx, response).err().map(Err),
             (sent, Err(error)) if error.asks_for_login() => {
                 self.on_login_demand(config, sent).err().map(Err)
@@ -156,12 +164,25 @@ impl Session {
         result
     }
 
+    /// Whatever stands in etcd's place may quote the request that it was sent.
+    fn without_secrets(&self, sent: Sent, mut error: CallError) -> CallError {
+        if let CallError::NotEtcd { text, .. } | CallError::Unreachable(text) = &mut error {
+            // The text is cut short, perhaps within the token.
+            let token = self.token.as_ref().map(|it| it.text.as_str());
+            let start = token.map(|token| token.get(..8).unwrap_or(token));
+            if sent == Sent::Login || start.is_some_and(|start| text.contains(start)) {
+                text.clear();
+            }
+        }
+        error
+    }
+
     fn finish_login(
         &mut self,
         cx: &mut Context,
         response: Result<Response, CallError>,
     ) -> Result<(), CallError> {
-        match response.and_then(|it| it.token().map(str::to_owned).ok_or(CallError::NotEtcd)) {
+        match response.and_then(|it| it.token().map(str::to_owned).ok_or(CallError::Malformed)) {
             Ok(text) => {
                 self.token = Some(Token {
                     renew_at: renewal_time(cx, &text).unwrap_or(Micros::MAX),
@@ -193,8 +214,8 @@ impl Session {
     fn update_trust(&mut self, error: Option<&CallError>) {
         let Some(token) = &mut self.token else { return };
         match (error, token.trust) {
-            (Some(CallError::Unreachable), Trust::Suspect) => self.token = None,
-            (Some(CallError::Unreachable), _) => token.trust = Trust::Doubted,
+            (Some(CallError::Unreachable(_)), Trust::Suspect) => self.token = None,
+            (Some(CallError::Unreachable(_)), _) => token.trust = Trust::Doubted,
             _ => token.trust = Trust::Full,
         }
     }

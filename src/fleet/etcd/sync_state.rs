@@ -4,6 +4,7 @@ use super::config::Config;
 use super::stats::SERVICE;
 use crate::Context;
 use crate::store::{self, Store};
+use crate::telemetry::Damper;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum SyncState {
@@ -29,29 +30,6 @@ impl SyncState {
         }
     }
 
-    /// Sets the gauge, and logs once for the whole proxy if this is a change.
-    pub fn publish(&self, cx: &mut Context, config: &Config) {
-        let is_good = *self == Self::Good;
-        cx.stats
-            .gauge("spillway_fleet_up", &[SERVICE], is_good.into());
-        let before = store::update(cx.store, &config.sync_key, |old| {
-            let before = Self::decode(old);
-            ((before != *self).then(|| self.encode()), before)
-        });
-        // Istio logs nothing below warnings, and the end of an outage matters as much as its start.
-        let level = match before {
-            Ok(Self::Starting) if is_good => log::Level::Info,
-            Ok(before) if before != *self => log::Level::Warn,
-            _ => return,
-        };
-        let line = match self {
-            Self::Down(problem) => format!("fleet switches stay as they are: {problem}"),
-            Self::Impaired(problem) => format!("fleet switches are impaired: {problem}"),
-            _ => format!("fleet switches follow {} in etcd", config.etcd.prefix),
-        };
-        cx.log(level, line);
-    }
-
     fn decode(record: &[u8]) -> Self {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         match record {
@@ -68,6 +46,44 @@ impl SyncState {
             Self::Good => b"+".into(),
             Self::Impaired(problem) => format!("~{problem}").into(),
             Self::Down(problem) => format!("-{problem}").into(),
+        }
+    }
+}
+
+/// The leader's means to publish the state.
+#[derive(Default)]
+pub struct Publisher {
+    /// The level of a change that has yet to be logged.
+    unlogged: Option<log::Level>,
+    damper: Damper,
+}
+
+impl Publisher {
+    /// Sets the gauge, and logs a change once for the whole proxy.
+    pub fn publish(&mut self, cx: &mut Context, config: &Config, state: &SyncState) {
+        let is_good = *state == SyncState::Good;
+        cx.stats
+            .gauge("spillway_fleet_up", &[SERVICE], is_good.into());
+        let before = store::update(cx.store, &config.sync_key, |old| {
+            let before = SyncState::decode(old);
+            ((before != *state).then(|| state.encode()), before)
+        });
+        // Istio logs nothing below warnings, and the end of an outage matters as much as its start.
+        match before {
+            Ok(SyncState::Starting) if is_good => self.unlogged = Some(log::Level::Info),
+            Ok(before) if before != *state => self.unlogged = Some(log::Level::Warn),
+            _ => {}
+        }
+        if let Some(level) = self.unlogged
+            && let Some(note) = self.damper.admit(cx.now)
+        {
+            self.unlogged = None;
+            let line = match state {
+                SyncState::Down(problem) => format!("stay as they are: {problem}"),
+                SyncState::Impaired(problem) => format!("are impaired: {problem}"),
+                _ => format!("follow {} in etcd", config.etcd.prefix),
+            };
+            cx.log(level, format!("fleet switches {line}{note}"));
         }
     }
 }

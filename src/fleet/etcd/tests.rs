@@ -14,6 +14,16 @@ fn error(status: u32, body: &str) -> CallError {
     Response::of(answer(status, body)).err().unwrap()
 }
 
+fn config() -> Config {
+    let etcd = Etcd {
+        cluster: "etcd".into(),
+        authority: "etcd".into(),
+        prefix: "/shop".into(),
+    };
+    let profile = Profile::new("", |_| Some("spillway".into()));
+    Config::new(&World::namespace(), Secret::default(), &etcd, profile)
+}
+
 #[test]
 fn errors_are_understood_in_the_forms_of_other_etcd_versions() {
     for body in [
@@ -57,13 +67,7 @@ fn a_proxy_is_named_by_its_pod_under_istio() {
 
 #[test]
 fn a_token_is_given_up_only_when_etcd_answers_all_but_calls_with_it() {
-    let etcd = Etcd {
-        cluster: "etcd".into(),
-        authority: "etcd".into(),
-        prefix: "/shop".into(),
-    };
-    let profile = Profile::new("", |_| Some("spillway".into()));
-    let config = Config::new(&World::namespace(), Secret::default(), &etcd, profile);
+    let config = config();
     let (mut world, mut session) = (World::default(), session::Session::new(0, 1));
     let mut exchange = |reply| {
         session.send(
@@ -99,4 +103,30 @@ fn a_token_is_given_up_only_when_etcd_answers_all_but_calls_with_it() {
         restore.map(&mut exchange),
         ["token", "bare", "token", "bare", "login"]
     );
+}
+
+#[test]
+fn a_server_that_quotes_the_request_gives_away_no_password_and_no_token() {
+    let (config, mut world) = (config(), World::default());
+    let challenge = || answer(400, r#"{"code":3,"message":"user name is empty"}"#);
+    let token = || answer(200, r#"{"header":{},"token":"abcdefghijkl.17"}"#);
+    for replies in [
+        vec![challenge(), answer(400, "bad request: password=spillway")],
+        vec![challenge(), token(), answer(502, "bad header: abcdefghij")],
+    ] {
+        let (mut session, mut result) = (session::Session::new(0, 1), None);
+        for reply in replies {
+            session.send(
+                &mut world.context(),
+                &config,
+                &gateway::Request::all(Vec::new()),
+            );
+            result = session.receive(&mut world.context(), &config, reply);
+        }
+        let shown = result.unwrap().err().unwrap().to_string();
+        assert!(
+            !shown.contains("spillway") && !shown.contains("abcdef"),
+            "{shown}"
+        );
+    }
 }

@@ -7,14 +7,12 @@ use super::reply::ServiceFault;
 use crate::Context;
 use crate::policy::{Policy, Scope};
 use crate::store::{self, Namespace, Store};
-use crate::time::{MINUTE, Micros};
+use crate::telemetry::Damper;
+use crate::time::Micros;
 
 const UP: &str = "spillway_fleet_up";
 const CALLS: &str = "spillway_fleet_calls_total";
 const SERVICE: (&str, &str) = ("service", "rate_limit");
-
-/// A flapping service logs one failure and one recovery in this time.
-const QUIET_TIME: Micros = MINUTE;
 
 /// Makes the stats exist before any call, with what earlier policies found.
 pub fn announce(cx: &mut Context, namespace: &Namespace, policy: &Policy) {
@@ -35,20 +33,20 @@ pub fn publish(cx: &mut Context, namespace: &Namespace, rule: &str, fault: Optio
     cx.stats
         .gauge(UP, &[SERVICE, ("rule", rule)], fault.is_none().into());
     let cause = fault.map(|fault| fault.to_string()).unwrap_or_default();
-    let is_news = store::update(cx.store, &key(namespace, rule), |old| {
+    let note = store::update(cx.store, &key(namespace, rule), |old| {
         let (mut log, _) = LogState::split_from(old);
-        let is_news = log.admits(fault.is_some(), cx.now);
+        let note = log.admit(fault.is_some(), cx.now);
         let new = [bytemuck::bytes_of(&log), cause.as_bytes()].concat();
-        ((new != old).then_some(new), is_news)
+        ((new != old).then_some(new), note)
     });
-    if is_news == Ok(true) {
+    if let Ok(Some(note)) = note {
         let (level, news) = match fault {
             Some(_) => (log::Level::Warn, format!("{cause}; on_failure applies")),
             None => (log::Level::Info, "answers again".to_owned()),
         };
         cx.log(
             level,
-            format!("rate limit {rule}: the rate limit service {news}"),
+            format!("rate limit {rule}: the rate limit service {news}{note}"),
         );
     }
 }
@@ -57,8 +55,7 @@ pub fn publish(cx: &mut Context, namespace: &Namespace, rule: &str, fault: Optio
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct LogState {
-    /// Until then a new failure is not logged.
-    quiet_until: Micros,
+    damper: Damper,
     /// 1 if the last line told of a failure.
     says_failing: u64,
 }
@@ -71,16 +68,12 @@ impl LogState {
         }
     }
 
-    /// Whether to write a line. A failure that outlasts the quiet time is logged then.
-    fn admits(&mut self, is_failing: bool, now: Micros) -> bool {
-        if is_failing == (self.says_failing == 1) || (is_failing && now < self.quiet_until) {
-            return false;
-        }
-        if is_failing {
-            self.quiet_until = now.saturating_add(QUIET_TIME);
-        }
+    /// As [`Damper::admit`], for a state that differs from the last line's.
+    fn admit(&mut self, is_failing: bool, now: Micros) -> Option<&'static str> {
+        let is_change = is_failing != (self.says_failing == 1);
+        let note = is_change.then(|| self.damper.admit(now))??;
         self.says_failing = is_failing.into();
-        true
+        Some(note)
     }
 }
 

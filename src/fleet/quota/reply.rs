@@ -3,8 +3,8 @@
 use prost::Message;
 
 use super::wire::{self, DescriptorStatus, Pair, RateLimitResponse};
-use crate::CallReply;
 use crate::time::{Micros, SECOND};
+use crate::{CallReply, ReplyLimit};
 
 /// The seconds in each of the protocol's units, by its number.
 const UNIT_SECONDS: [u64; 8] = [0, 1, 60, 3600, DAY, 30 * DAY, 365 * DAY, 7 * DAY];
@@ -34,6 +34,7 @@ pub enum ServiceFault {
     NoAnswer,
     Late,
     Status(u32),
+    TooLarge(ReplyLimit),
     Unreadable,
     NoLimit,
 }
@@ -44,6 +45,7 @@ impl std::fmt::Display for ServiceFault {
             Self::NoAnswer => f.write_str("cannot be called: check that its cluster exists"),
             Self::Late => f.write_str("did not answer within the timeout"),
             Self::Status(status) => write!(f, "failed with gRPC status {status}"),
+            Self::TooLarge(limit) => write!(f, "answered with over {limit}"),
             Self::Unreadable => f.write_str("answered with neither OK nor OVER_LIMIT"),
             Self::NoLimit => f.write_str("has no limit for this domain and descriptor"),
         }
@@ -59,6 +61,7 @@ impl QuotaReply {
                 ..
             } => return Err(ServiceFault::Late),
             CallReply::Answered { status, .. } => return Err(ServiceFault::Status(*status)),
+            CallReply::TooLarge(limit) => return Err(ServiceFault::TooLarge(*limit)),
             CallReply::Failed => return Err(ServiceFault::NoAnswer),
         };
         let response = response.map_err(|_| ServiceFault::Unreadable)?;

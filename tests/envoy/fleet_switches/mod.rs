@@ -5,7 +5,9 @@ mod flips;
 mod istio;
 mod login;
 mod outages;
+mod pools;
 mod stored;
+mod tls;
 
 use serde_json::{Value, json};
 use spillway_rig::{Call, Config, Envoy, Reply, Service, eventually_eq};

@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use spillway_rig::{Client, Process, eventually, free_port, wait_for_port};
 use tempfile::TempDir;
@@ -98,6 +100,23 @@ impl Browser {
     pub async fn wait_for_text(&self, selector: &str, wanted: &str) {
         let what = format!("{wanted:?} in {selector}");
         eventually(&what, async || self.text(selector).await.contains(wanted)).await;
+    }
+
+    /// What a reader sees in the element, if all of it is on the first screen.
+    pub async fn text_on_first_screen(&self, selector: &str) -> Option<String> {
+        let script = format!(
+            "[...document.querySelectorAll({selector:?})].slice(0, 1).map(it => \
+             it.getBoundingClientRect().bottom <= innerHeight ? it.innerText : null)[0]"
+        );
+        self.evaluate(&script).await.as_str().map(str::to_owned)
+    }
+
+    /// Saves the screen as `NAME.png` in Cargo's `target/tmp`, for people to look at.
+    pub async fn save_screen(&self, name: &str) {
+        let path = format!("/session/{}/screenshot", self.session);
+        let image = self.client.get(&path).await.json()["value"].take();
+        let file = format!("{}/{name}.png", env!("CARGO_TARGET_TMPDIR"));
+        std::fs::write(file, STANDARD.decode(image.as_str().unwrap()).unwrap()).unwrap();
     }
 
     /// Script errors and breaches of the content security policy.

@@ -66,6 +66,9 @@ async fn an_overload_shows_and_a_switch_is_flipped_by_keyboard_alone() {
     browser
         .wait_for_text("#audit", &format!("oncall · {MARKUP}"))
         .await;
+    put(&envoy, "brownout?state=forced&reason=%E2%80%AEgnp").await;
+    browser.wait_for_text("#audit", "gnp").await;
+    assert!(browser.text("#audit").await.contains("\\u{202e}gnp"));
     assert_eq!(envoy.get("/recs").await.status, 204);
     assert_eq!(focus().await, "Change recs");
     assert_eq!(browser.evaluate("document.images.length").await, 0);

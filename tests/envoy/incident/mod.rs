@@ -2,10 +2,14 @@
 
 mod admin;
 pub mod browser;
+mod callouts;
+mod culprits;
 mod dashboard;
 mod degradation;
+mod overrule;
 mod signals;
 mod story;
+mod switches;
 
 use std::fmt::Display;
 

@@ -3,11 +3,21 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
+use spillway::admin::api::{self, Receipt};
+use spillway::text::printable;
 use ureq::http::{Response, Uri};
 use ureq::{Agent, Body};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
+/// A pool has its cluster's name, such as `outbound|80||shop`.
+const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.');
 
 #[derive(clap::Args)]
 pub struct Remote {
@@ -20,13 +30,13 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub fn get(&self, call: &str) -> anyhow::Result<Value> {
+    pub fn get<T: DeserializeOwned>(&self, call: &str) -> anyhow::Result<T> {
         let request = agent().get(self.url_of(call));
         self.answer(request.header("x-spillway-token", self.token.trim()).call())
     }
 
     /// The fields go in the query, which works even if Envoy has nowhere to route the call.
-    pub fn put(&self, call: &str, fields: Vec<(&str, &str)>) -> anyhow::Result<Value> {
+    pub fn put(&self, call: &str, fields: Vec<(&str, &str)>) -> anyhow::Result<Receipt> {
         let request = agent().put(self.url_of(call)).query_pairs(fields);
         self.answer(
             request
@@ -42,22 +52,26 @@ impl Remote {
             "" => "/.spillway",
             path => path,
         };
+        let call = utf8_percent_encode(call, ESCAPED_IN_PATHS);
         format!("{scheme}://{authority}{path}/{call}")
     }
 
-    fn answer(&self, response: Result<Response<Body>, ureq::Error>) -> anyhow::Result<Value> {
+    fn answer<T: DeserializeOwned>(
+        &self,
+        response: Result<Response<Body>, ureq::Error>,
+    ) -> anyhow::Result<T> {
         let url = self.url_of("");
         let mut response = response.with_context(|| format!("cannot reach {url}"))?;
         let status = response.status();
         let body = response.body_mut().read_to_vec()?;
         let document: Value = serde_json::from_slice(&body).unwrap_or_default();
-        if let Some(detail) = document.get("detail") {
-            bail!("{status}: {}", text(detail));
+        if let Ok(api::Error { detail, .. }) = serde_json::from_slice(&body) {
+            bail!("{status}: {}", printable(&detail));
         }
         if !status.is_success() || (document.get("scope").or(document.get("entries"))).is_none() {
             bail!("{url} is not Spillway's admin API ({status}). Does the policy have `admin`?");
         }
-        Ok(document)
+        serde_json::from_value(document).context("cannot read the proxy's answer")
     }
 }
 
@@ -72,19 +86,10 @@ fn agent() -> Agent {
     config.build().into()
 }
 
-/// A value for a terminal, which must not obey what someone typed as a reason.
-pub fn text(value: &Value) -> String {
-    match value {
-        Value::Null => "-".to_owned(),
-        Value::String(text) => text.replace(char::is_control, " "),
-        other => other.to_string(),
-    }
-}
-
-/// Where a document says that a change holds.
-pub fn scope(document: &Value) -> String {
-    match document["scope"].as_str() {
-        Some("fleet") => format!("the whole fleet (revision {})", text(&document["revision"])),
-        _ => "this proxy only, until it restarts".to_owned(),
+/// Where a change holds. Only a proxy with etcd has a revision.
+pub fn scope(revision: Option<u64>) -> String {
+    match revision {
+        Some(revision) => format!("the whole fleet (revision {revision})"),
+        None => "this proxy only, until it restarts".to_owned(),
     }
 }

@@ -2,15 +2,20 @@
 
 use std::io::Write;
 
-use crate::remote::{Remote, scope, text};
+use spillway::text::printable;
+
+use crate::remote::{Remote, scope};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// features/NAME, groups/NAME, brownout or shed
+    /// features/NAME, groups/NAME, pools/NAME, brownout or shed
     switch: String,
     /// For features and groups: killed, live or auto. For brownout: forced, suppressed or auto.
-    /// For shed: background, degraded or none
+    /// For pools: bypass, pinned or auto. For shed: background, degraded or none
     state: String,
+    /// The limit of a pinned pool, on each proxy
+    #[arg(long)]
+    limit: Option<String>,
     /// Why, for the audit trail
     #[arg(long)]
     reason: String,
@@ -31,21 +36,23 @@ impl Args {
         };
         let mut fields = vec![(field, self.state.as_str()), ("reason", &self.reason)];
         fields.extend(self.ttl.as_deref().map(|ttl| ("ttl", ttl)));
+        fields.extend(self.limit.as_deref().map(|limit| ("limit", limit)));
         let receipt = self.remote.put(switch, fields)?;
-        let verb = if receipt["changed"] == true {
+        let verb = if receipt.changed {
             "is now"
         } else {
             "was already"
         };
-        write!(
-            out,
-            "{} {verb} {}",
-            text(&receipt["switch"]),
-            text(&receipt[field])
-        )?;
-        if receipt["expires"].is_string() {
-            write!(out, " until {}", text(&receipt["expires"]))?;
-        }
-        Ok(writeln!(out, ". This holds for {}.", scope(&receipt))?)
+        let position = receipt.state.or(receipt.class).unwrap_or_default();
+        let limit = receipt.limit.map(|limit| format!(" at {limit}"));
+        let until = receipt.expires.map(|time| format!(" until {time}"));
+        let line = format!(
+            "{} {verb} {position}{}{}. This holds for {}.",
+            receipt.switch,
+            limit.unwrap_or_default(),
+            until.unwrap_or_default(),
+            scope(receipt.revision)
+        );
+        Ok(writeln!(out, "{}", printable(&line))?)
     }
 }

@@ -1,4 +1,4 @@
-//! A real etcd of one member, on loopback.
+//! A real etcd on loopback.
 
 use std::process::Command;
 
@@ -8,9 +8,23 @@ use tempfile::TempDir;
 use crate::{Client, Process, eventually, free_port, run};
 
 const ROOT: &str = "root:root-password";
+const TLS_FLAGS: [&str; 4] = [
+    "--cert-file=server.pem",
+    "--key-file=key.pem",
+    "--trusted-ca-file=trusted.pem",
+    "--client-cert-auth",
+];
+const TLS_CLIENT_FLAGS: [&str; 3] = ["--cert=server.pem", "--key=key.pem", "--cacert=server.pem"];
 
+/// One member.
 pub struct Etcd {
-    client: Client,
+    port: u16,
+    /// For `/health`, which is never behind TLS.
+    metrics: Client,
+    has_tls: bool,
+    name: String,
+    /// Every member's name and peer URL.
+    cluster: String,
     peer_url: String,
     flags: Vec<String>,
     has_users: bool,
@@ -25,14 +39,7 @@ impl Etcd {
 
     /// Flags can name `jwt.key`, an RSA key. Unless one says otherwise, passwords are cheap to check.
     pub async fn with_flags(flags: &[&str]) -> Self {
-        let mut etcd = Self {
-            client: Client::new(free_port()),
-            peer_url: format!("http://127.0.0.1:{}", free_port()),
-            flags: flags.iter().map(|&flag| flag.into()).collect(),
-            has_users: false,
-            process: None,
-            folder: TempDir::with_prefix("spillway-etcd-").expect("a temporary folder"),
-        };
+        let mut etcd = Self::unstarted("default", flags);
         if flags.iter().any(|flag| flag.contains("jwt.key")) {
             let mut openssl = etcd.command("openssl");
             run(openssl.args(["genrsa", "-out", "jwt.key", "2048"])).expect("a key");
@@ -41,8 +48,57 @@ impl Etcd {
         etcd
     }
 
+    /// The members of a cluster that takes only clients with the certificate `client`. Both
+    /// certificates are as [`crate::self_signed`] gives them.
+    pub async fn with_tls(size: usize, server: &str, client: &str) -> Vec<Self> {
+        let member = |number| Self::unstarted(&format!("member-{number}"), &TLS_FLAGS);
+        let mut members = Vec::from_iter((0..size).map(member));
+        let cluster = Vec::from_iter(members.iter().map(|it| it.cluster.as_str())).join(",");
+        for member in &mut members {
+            // The JSON gateway calls its own member, with the server's certificate.
+            let [(key, own), (_, clients)] =
+                [server, client].map(|pem| pem.split_at(pem.find("-----BEGIN CERT").unwrap_or(0)));
+            let trusted = [own, clients].concat();
+            for (name, text) in [
+                ("key.pem", key),
+                ("server.pem", own),
+                ("trusted.pem", &trusted),
+            ] {
+                std::fs::write(member.folder.path().join(name), text)
+                    .expect("a certificate's file");
+            }
+            (member.has_tls, member.cluster) = (true, cluster.clone());
+            member.spawn();
+        }
+        for member in &mut members {
+            member.wait_for_health().await;
+        }
+        members
+    }
+
+    fn unstarted(name: &str, flags: &[&str]) -> Self {
+        let peer_url = format!("http://127.0.0.1:{}", free_port());
+        Self {
+            port: free_port(),
+            metrics: Client::new(free_port()),
+            has_tls: false,
+            name: name.into(),
+            cluster: format!("{name}={peer_url}"),
+            peer_url,
+            flags: flags.iter().map(|&flag| flag.into()).collect(),
+            has_users: false,
+            process: None,
+            folder: TempDir::with_prefix("spillway-etcd-").expect("a temporary folder"),
+        }
+    }
+
+    fn url(&self) -> String {
+        let scheme = if self.has_tls { "https" } else { "http" };
+        format!("{scheme}://127.0.0.1:{}", self.port)
+    }
+
     pub fn port(&self) -> u16 {
-        self.client.port()
+        self.port
     }
 
     pub fn process(&self) -> &Process {
@@ -56,8 +112,15 @@ impl Etcd {
     /// Starts it again, on the same port and with the same data.
     pub async fn restart(&mut self) {
         self.stop();
-        let url = self.client.url("");
-        let mut process = Process::spawn(
+        self.spawn();
+        self.wait_for_health().await;
+    }
+
+    fn spawn(&mut self) {
+        let url = self.url();
+        // A member on its own cannot lose an election to a busy machine.
+        let timers = ["--heartbeat-interval=20", "--election-timeout=100"];
+        let process = Process::spawn(
             self.command("etcd")
                 .args(self.member_flags())
                 .args([
@@ -67,16 +130,21 @@ impl Etcd {
                     &url,
                 ])
                 .args(["--listen-peer-urls", &self.peer_url, "--bcrypt-cost=4"])
-                .args(["--heartbeat-interval=20", "--election-timeout=100"])
+                .args(["--listen-metrics-urls", &self.metrics.url("")])
+                .args(timers.iter().filter(|_| !self.cluster.contains(',')))
                 .args(&self.flags),
         );
+        self.process = Some(process);
+    }
+
+    async fn wait_for_health(&mut self) {
+        let process = self.process.as_mut().expect("etcd is running");
         eventually("etcd to start", async || {
             assert!(!process.has_exited(), "etcd quit");
-            let health = self.client.get("/health").try_send().await;
+            let health = self.metrics.get("/health").try_send().await;
             health.is_ok_and(|reply| reply.status == 200)
         })
         .await;
-        self.process = Some(process);
     }
 
     /// Starts it again with no keys and no users.
@@ -126,8 +194,9 @@ impl Etcd {
     pub fn ctl(&self, arguments: &[&str]) -> String {
         let mut etcdctl = self.command("etcdctl");
         etcdctl
-            .args(["--endpoints", &self.client.url("")])
+            .args(["--endpoints", &self.url()])
             .args(["--dial-timeout=60s", "--command-timeout=60s"])
+            .args(TLS_CLIENT_FLAGS.iter().filter(|_| self.has_tls))
             .args(self.has_users.then_some(format!("--user={ROOT}")));
         run(etcdctl.args(arguments)).unwrap_or_else(|error| panic!("{error:#}"))
     }
@@ -137,10 +206,11 @@ impl Etcd {
         std::fs::remove_dir_all(self.folder.path().join("data")).expect("etcd's data");
     }
 
-    fn member_flags(&self) -> [String; 3] {
+    fn member_flags(&self) -> [String; 4] {
         [
             "--data-dir=data".into(),
-            format!("--initial-cluster=default={}", self.peer_url),
+            format!("--name={}", self.name),
+            format!("--initial-cluster={}", self.cluster),
             format!("--initial-advertise-peer-urls={}", self.peer_url),
         ]
     }

@@ -169,7 +169,7 @@ impl Fleet {
         };
         let answer_bytes = match &reply {
             CallReply::Answered { body, .. } => body.len(),
-            CallReply::Failed => 0,
+            CallReply::TooLarge(_) | CallReply::Failed => 0,
         };
         self.exchanges.push(Exchange {
             at: self.now,

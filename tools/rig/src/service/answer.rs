@@ -36,6 +36,10 @@ pub async fn answer(
     if let Some(millis) = job.number(order::WORK_MS) {
         tokio::time::sleep(Duration::from_millis(millis.into())).await;
     }
+    let delay = job.state.lock().delay;
+    if !delay.is_zero() {
+        tokio::time::sleep(delay).await;
+    }
     job.hold_if_ordered(order::HOLD).await;
     ensure!(job.has(order::HOLD_BODY) || !job.has(order::RESET), "reset");
 
@@ -118,7 +122,15 @@ impl Job {
     }
 
     fn into_body(self) -> Body {
-        let echo = Full::new(self.request.body.clone()).map_err(anyhow::Error::from);
+        let body = match self.state.lock().body.clone() {
+            Some(body) if self.is_grpc() => {
+                let length = (body.len() as u32).to_be_bytes();
+                [&[0][..], &length, &body].concat().into()
+            }
+            Some(body) => body,
+            None => self.request.body.clone(),
+        };
+        let echo = Full::new(body).map_err(anyhow::Error::from);
         if !self.has(order::HOLD_BODY) && !self.is_grpc() {
             return echo.boxed_unsync();
         }

@@ -5,7 +5,7 @@ mod answer;
 
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::HeaderMap;
@@ -47,6 +47,9 @@ struct State {
     ignores_holds: bool,
     in_flight: usize,
     peak: usize,
+    /// Sent in place of the echo of a request's body.
+    body: Option<Bytes>,
+    delay: Duration,
 }
 
 #[derive(Clone, Default)]
@@ -74,6 +77,18 @@ impl Service {
             state,
             server,
         }
+    }
+
+    /// Answers every request with this body, as one message if the request is a gRPC call.
+    pub fn answering(body: impl Into<Bytes>) -> Self {
+        let service = Self::start();
+        service.state.lock().body = Some(body.into());
+        service
+    }
+
+    /// From now on, every request takes this much longer.
+    pub fn slow_down(&self, delay: Duration) {
+        self.state.lock().delay = delay;
     }
 
     pub fn port(&self) -> u16 {
