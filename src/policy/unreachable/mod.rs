@@ -26,7 +26,7 @@ impl Policy {
         for (position, limit) in self.rate_limits.iter().enumerate() {
             all.extend(placed(&overrides_of(position), &limit.overrides));
         }
-        for (place, weights) in self.weights() {
+        for (place, weights) in self.weight_lists() {
             all.extend(placed(&place, weights));
         }
         let admins = self.admin.as_ref().and_then(|it| it.allowed.as_ref());
@@ -60,7 +60,7 @@ impl Policy {
         let differ = |one, other| classes.get(one) != classes.get(other);
         search.in_order(&fields(&["class", "rules"]), classes, differ);
         search.in_order(&fields(&["pools"]), &self.pools, |_, _| true);
-        for (place, weights) in self.weights() {
+        for (place, weights) in self.weight_lists() {
             search.in_order(&place, weights, |one, other| {
                 weights.get(one) != weights.get(other)
             });
@@ -79,30 +79,20 @@ impl Policy {
         search.found
     }
 
-    /// The top's list, and each that a pool has in its place.
-    fn weights(&self) -> Vec<(Vec<Step>, &Rules<f64>)> {
-        let (top, place) = (
-            &self.default_pool.weights,
+    /// A pool without weights of its own shares the list at the top.
+    fn weight_lists(&self) -> Vec<(Vec<Step>, &Rules<f64>)> {
+        let (field, top) = (
             fields(&["concurrency", "weights"]),
+            &self.default_pool.weights,
         );
-        let own = self
-            .pools
-            .iter()
-            .enumerate()
-            .filter(|(_, pool)| !Rc::ptr_eq(&pool.weights, top));
-        let mut all = Vec::from_iter(own.map(|(position, pool)| {
-            (
-                [
-                    fields(&["pools"]),
-                    vec![Step::Item(position)],
-                    place.clone(),
-                ]
-                .concat(),
-                &*pool.weights,
-            )
-        }));
-        all.push((place, top));
-        all
+        let mut lists = vec![(field.clone(), &**top)];
+        for (position, pool) in self.pools.iter().enumerate() {
+            if !Rc::ptr_eq(&pool.weights, top) {
+                let place = [item(&fields(&["pools"]), position), field.clone()].concat();
+                lists.push((place, &pool.weights));
+            }
+        }
+        lists
     }
 
     /// The rules that an exempt request never meets.

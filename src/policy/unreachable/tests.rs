@@ -74,6 +74,20 @@ fn several_rules_can_cover_one_between_them() {
 }
 
 #[test]
+fn weights_are_reported_where_they_are_written() {
+    let weights = "concurrency: {weights: [{weight: 2}, {match: {host: a}, weight: 3}]}";
+    let policy = format!(
+        "{weights}\npools: [{{name: a, match: {{host: a}}}}, {{name: b, match: {{host: b}}, {weights}}}]"
+    );
+    let found = faults(&policy);
+    let places = Vec::from_iter(found.iter().filter_map(|it| it.split(':').next()));
+    assert_eq!(
+        places,
+        ["concurrency.weights[1]", "pools[1].concurrency.weights[1]"]
+    );
+}
+
+#[test]
 fn a_redundant_rule_and_one_in_another_spelling_than_a_grant_are_no_faults() {
     for (second, class) in [("/Shop/pay", "critical"), ("/shop/pay", "background")] {
         let rules = json!({"class": {"rules": [
