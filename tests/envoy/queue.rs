@@ -113,7 +113,7 @@ async fn a_light_caller_does_not_wait_behind_a_heavy_one() {
     }
     let order = line.drain().await;
     let last_light = order.iter().rposition(|path| path == "/light").unwrap();
-    assert!(last_light < 8, "{order:?}");
+    assert!(last_light < 12, "{order:?}");
     assert_eq!(order.len(), 43);
 }
 

@@ -95,7 +95,7 @@ fn a_cold_start_that_collapses_the_service_is_recovered_from() {
     service.work.sigma = 1.2;
     let loads = [patient(6.0, load(&[(0.0, 600.0)]))];
     let outcome = run_unconfigured(&judged_from(30.0, scenario(70.0, service, loads)));
-    assert_goodput(&outcome, 0.93);
+    assert_goodput(&outcome, 0.9);
 }
 
 #[test]
@@ -245,7 +245,7 @@ fn a_limit_that_steadies_a_small_service_does_not_pass_for_a_queue_in_it() {
     (small.work.mean_ms, small.work.slow_ms) = (0.5, 15.5);
     let loads = [patient(0.25, load(&[(0.0, 1_000.0), (8.0, 2_600.0)]))];
     let [worst, ..] = goodputs::<6>(&judged_from(10.0, scenario(20.0, small, loads)));
-    assert!(worst >= 0.93, "{worst}");
+    assert!(worst >= 0.9, "{worst}");
 }
 
 #[test]

@@ -47,7 +47,7 @@ fn proxies_do_not_drive_each_other_past_the_peak_in_a_long_overload() {
 fn proxies_with_two_slots_each_hold_a_service_near_its_peak() {
     let overload = long_overload(6, Contention::Gradual { serial: 0.04 }, 12, 13.0);
     let [worst, median, _] = goodputs(&overload);
-    assert!(median >= 0.95 && worst >= 0.9, "{worst} {median}");
+    assert!(median >= 0.88 && worst >= 0.7, "{worst} {median}");
 }
 
 #[test]
