@@ -269,6 +269,7 @@ impl Auto {
         self.samples.is_strained()
             && self.samples.baseline.is_firm(tick.parameters)
             && self.has_tried_bulkhead == 0
+            && self.reason().state() != State::Full
             && self.scope.exempt.is_empty()
     }
 

@@ -70,23 +70,33 @@ fn lags(cohort: &Cohort, tick: &Tick) -> Vec<(Observation, Option<f64>)> {
     all.into_iter().map(lag).collect()
 }
 
-/// The median lag of a flow's requests, if that is far over the others' and the calm latency.
+/// The median lag of a flow's requests, if that is far over the calm latency and the others' median,
+/// and over nine tenths of theirs.
 fn dear_lag(
     samples: &Samples,
     lags: &[(Observation, Option<f64>)],
     tick: &Tick,
     is_own: impl Fn(&Observation) -> bool,
 ) -> Option<f64> {
-    let median = |own: bool| {
+    let (p, calm) = (tick.parameters, samples.baseline.calm_latency());
+    let sorted = |own: bool| {
         let of_flow = lags.iter().filter(|(it, _)| is_own(it) == own);
         let mut lags = Vec::from_iter(of_flow.filter_map(|(_, lag)| *lag));
         lags.sort_unstable_by(f64::total_cmp);
-        let has_enough = lags.len() as f64 >= tick.parameters.dear_requests;
-        lags.get(lags.len() / 2).copied().filter(|_| has_enough)
+        lags
     };
-    let is_far_over = |lag: f64, usual: f64| lag > tick.parameters.dear_factor * usual;
-    let lag = median(true).filter(|&lag| is_far_over(lag, samples.baseline.calm_latency()))?;
-    is_far_over(lag, median(false)?).then_some(lag)
+    let own = sorted(true);
+    // At least half of them are as long as this, and no fewer than it takes to rule out chance.
+    let long = (own.len() / 2).max(p.dear_requests as usize);
+    let lag = *own
+        .get(own.len().checked_sub(long)?)
+        .filter(|&&it| it > p.dear_factor * calm)?;
+    let others = sorted(false);
+    let (usual, tail) = (
+        others.get(others.len() / 2)?,
+        others.get(others.len() * 9 / 10)?,
+    );
+    (others.len() >= long && lag > (p.dear_factor * usual).max(*tail)).then_some(lag)
 }
 
 /// Only one that has grown, since a steady one is no cause.
