@@ -1,5 +1,5 @@
 //! Host calls for which the SDK's wrappers will not do: they panic on a status that Envoy really
-//! returns or on text that is not UTF-8, or they allocate on the path of every request.
+//! returns or on text that is not UTF-8, they take bytes as text, or they allocate on the path of every request.
 //!
 //! Every pointer passed here is to memory that outlives the call, with its true length.
 
@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use crate::reply::Reply;
 use crate::request::Header;
+use crate::time::{MILLISECOND, Micros};
 
 const OK: u32 = 0;
 
@@ -53,6 +54,32 @@ unsafe extern "C" {
         headers: *const u8,
         headers_size: usize,
         grpc_status: i32,
+    ) -> u32;
+    fn proxy_http_call(
+        cluster: *const u8,
+        cluster_size: usize,
+        headers: *const u8,
+        headers_size: usize,
+        body: *const u8,
+        body_size: usize,
+        trailers: *const u8,
+        trailers_size: usize,
+        timeout_ms: u32,
+        token: *mut u32,
+    ) -> u32;
+    fn proxy_grpc_call(
+        target: *const u8,
+        target_size: usize,
+        service: *const u8,
+        service_size: usize,
+        method: *const u8,
+        method_size: usize,
+        metadata: *const u8,
+        metadata_size: usize,
+        message: *const u8,
+        message_size: usize,
+        timeout_ms: u32,
+        token: *mut u32,
     ) -> u32;
 }
 
@@ -131,20 +158,7 @@ pub fn set_property(name: &str, value: &str) {
 pub fn send_reply(reply: &Reply) {
     /// What access logs show as `%RESPONSE_CODE_DETAILS%`.
     const DETAILS: &str = "spillway";
-    let texts = reply
-        .headers
-        .iter()
-        .flat_map(|(name, value)| [*name, value]);
-    let mut headers = (reply.headers.len() as u32).to_le_bytes().to_vec();
-    headers.extend(
-        texts
-            .clone()
-            .flat_map(|text| (text.len() as u32).to_le_bytes()),
-    );
-    for text in texts {
-        headers.extend_from_slice(text.as_bytes());
-        headers.push(0);
-    }
+    let headers = serialize(&reply.headers);
     unsafe {
         proxy_send_local_response(
             reply.status.into(),
@@ -157,4 +171,76 @@ pub fn send_reply(reply: &Reply) {
             reply.grpc_status.map_or(-1, u32::cast_signed),
         )
     };
+}
+
+/// The call's token, or `None` if it failed at once.
+pub fn http_call(
+    cluster: &str,
+    headers: &[(&str, String)],
+    body: &[u8],
+    timeout: Micros,
+) -> Option<u32> {
+    let (headers, trailers, mut token) = (serialize(headers), serialize(&[]), 0);
+    let status = unsafe {
+        proxy_http_call(
+            cluster.as_ptr(),
+            cluster.len(),
+            headers.as_ptr(),
+            headers.len(),
+            body.as_ptr(),
+            body.len(),
+            trailers.as_ptr(),
+            trailers.len(),
+            milliseconds(timeout),
+            &raw mut token,
+        )
+    };
+    (status == OK).then_some(token)
+}
+
+/// The same for a unary gRPC call. `target` is a serialized `GrpcService`.
+pub fn grpc_call(
+    target: &[u8],
+    (service, method): (&str, &str),
+    message: &[u8],
+    timeout: Micros,
+) -> Option<u32> {
+    let (metadata, mut token) = (serialize(&[]), 0);
+    let status = unsafe {
+        proxy_grpc_call(
+            target.as_ptr(),
+            target.len(),
+            service.as_ptr(),
+            service.len(),
+            method.as_ptr(),
+            method.len(),
+            metadata.as_ptr(),
+            metadata.len(),
+            message.as_ptr(),
+            message.len(),
+            milliseconds(timeout),
+            &raw mut token,
+        )
+    };
+    (status == OK).then_some(token)
+}
+
+fn milliseconds(span: Micros) -> u32 {
+    u32::try_from(span / MILLISECOND).unwrap_or(u32::MAX)
+}
+
+/// In the layout that [`HeaderBlock::headers`] reads.
+fn serialize(headers: &[(&str, String)]) -> Vec<u8> {
+    let texts = headers.iter().flat_map(|(name, value)| [*name, value]);
+    let mut block = (headers.len() as u32).to_le_bytes().to_vec();
+    block.extend(
+        texts
+            .clone()
+            .flat_map(|text| (text.len() as u32).to_le_bytes()),
+    );
+    for text in texts {
+        block.extend_from_slice(text.as_bytes());
+        block.push(0);
+    }
+    block
 }

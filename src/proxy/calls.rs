@@ -1,7 +1,5 @@
 //! Calls to other services, and their replies.
 
-use std::time::Duration;
-
 use hashbrown::HashMap;
 use proxy_wasm::hostcalls;
 use proxy_wasm::types::{BufferType, MapType};
@@ -61,36 +59,13 @@ fn dispatch(call: &Call) -> Option<Token> {
             headers,
             body,
             timeout,
-        } => {
-            let headers = headers
-                .iter()
-                .map(|(name, value)| (*name, value.as_str()))
-                .collect();
-            let timeout = Duration::from_micros(*timeout);
-            hostcalls::dispatch_http_call(cluster, headers, Some(body), Vec::new(), timeout)
-                .ok()
-                .map(Token::Http)
-        }
+        } => abi::http_call(cluster, headers, body, *timeout).map(Token::Http),
         Call::Grpc {
             target,
             service,
             method,
             message,
             timeout,
-        } => {
-            // SAFETY: the SDK wants text, but only passes its bytes on to Envoy, which wants protobuf.
-            let target = unsafe { str::from_utf8_unchecked(target) };
-            let timeout = Duration::from_micros(*timeout);
-            hostcalls::dispatch_grpc_call(
-                target,
-                service,
-                method,
-                Vec::new(),
-                Some(message),
-                timeout,
-            )
-            .ok()
-            .map(Token::Grpc)
-        }
+        } => abi::grpc_call(target, (service, method), message, *timeout).map(Token::Grpc),
     }
 }

@@ -2,6 +2,7 @@
 //! [`Driver`](crate::driver::Driver), and carries out what that decides.
 
 mod abi;
+mod call_replies;
 mod calls;
 mod filter;
 mod host;
@@ -17,5 +18,5 @@ use proxy_wasm::types::LogLevel;
 
 proxy_wasm::main! {{
     proxy_wasm::set_log_level(LogLevel::Info);
-    proxy_wasm::set_root_context(|_| Box::new(root::Root::default()));
+    proxy_wasm::set_root_context(|id| Box::new(root::Root::new(id)));
 }}

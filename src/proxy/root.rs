@@ -4,7 +4,7 @@ use proxy_wasm::hostcalls;
 use proxy_wasm::traits::{Context, HttpContext, RootContext};
 use proxy_wasm::types::ContextType;
 
-use super::calls::{self, Token};
+use super::call_replies;
 use super::filter::{self, SharedFilter};
 use super::host;
 use super::safety_net::{PolicyState, SafetyNet};
@@ -12,21 +12,20 @@ use super::stream::Stream;
 use super::wakes::Wakes;
 use crate::admission::IDLE_TICK;
 use crate::policy::Policy;
-use crate::{CallId, CallReply};
 
-#[derive(Default)]
 pub struct Root {
+    id: u32,
     filter: SharedFilter,
     safety_net: Option<SafetyNet>,
 }
 
 impl Root {
-    fn on_call_reply(&self, token: Token, read: impl FnOnce(CallId) -> CallReply) {
-        self.filter.with(|it| {
-            if let Some(id) = it.envoy.calls.claim(token) {
-                it.driver.on_call_reply(&mut it.envoy, id, read(id));
-            }
-        });
+    pub fn new(id: u32) -> Self {
+        Self {
+            id,
+            filter: SharedFilter::default(),
+            safety_net: None,
+        }
     }
 }
 
@@ -43,6 +42,7 @@ impl RootContext for Root {
                 return false;
             }
         }
+        call_replies::subscribe(self.id, self.filter.clone());
         host::set_tick(IDLE_TICK);
         true
     }
@@ -78,26 +78,11 @@ impl RootContext for Root {
     }
 }
 
-impl Context for Root {
-    fn on_http_call_response(
-        &mut self,
-        token: u32,
-        _headers: usize,
-        body_size: usize,
-        _trailers: usize,
-    ) {
-        self.on_call_reply(Token::Http(token), |id| calls::http_reply(id, body_size));
-    }
-
-    fn on_grpc_call_response(&mut self, token: u32, status: u32, body_size: usize) {
-        self.on_call_reply(Token::Grpc(token), |id| {
-            calls::grpc_reply(id, status, body_size)
-        });
-    }
-}
+impl Context for Root {}
 
 impl Drop for Root {
     fn drop(&mut self) {
+        call_replies::unsubscribe(self.id);
         self.filter.with(|it| it.driver.leave(&mut it.envoy));
     }
 }

@@ -1,7 +1,7 @@
 use std::process::Command;
 
 use serde_json::json;
-use spillway_rig::{QuotaService, Service, eventually_eq, run};
+use spillway_rig::{Config, QuotaService, Service, eventually_eq, run};
 
 use crate::{from, policy, proxy, quota_of, statuses, three_proxies};
 
@@ -99,4 +99,25 @@ async fn a_request_that_leaves_or_is_shed_costs_the_fleet_nothing() {
         envoy.wait_until_idle().await;
         assert_eq!(from(&envoy, "a").await.status, expected);
     }
+}
+
+/// Once framed as protobuf, a name of 128 bytes or more is not UTF-8.
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_cluster_with_a_long_name_is_called() {
+    let (quota, service) = (quota_of(2).await, Service::start());
+    let cluster = format!(
+        "outbound|8081||{}.{}.svc.cluster.local",
+        "a".repeat(63),
+        "b".repeat(63)
+    );
+    let mut policy = policy(100);
+    policy["fleet"]["rate_limit_service"]["cluster"] = json!(cluster);
+    let config = Config::new(policy).workers(2).upstream(service.port());
+    let envoy = config
+        .cluster(&cluster, quota.port)
+        .http2_to(&cluster)
+        .start()
+        .await;
+    assert_eq!(statuses([&envoy; 3], "a").await, [200, 200, 429]);
 }

@@ -22,6 +22,9 @@ const UNUSED_CALLBACKS: [&str; 11] = [
     "proxy_on_grpc_receive_trailing_metadata",
 ];
 
+/// A function whose name begins so is exported in place of the SDK's callback with the rest of that name.
+const OWN: &str = "own_";
+
 /// A copy of `linked` that differs only in its exports.
 pub fn without_unused_callbacks(linked: &[u8]) -> Result<Vec<u8>> {
     let mut module = Module::new();
@@ -40,15 +43,16 @@ pub fn without_unused_callbacks(linked: &[u8]) -> Result<Vec<u8>> {
 
 fn used_exports(exports: ExportSectionReader) -> Result<ExportSection> {
     let mut used = ExportSection::new();
-    for export in exports {
-        let export = export?;
+    let exports = exports.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let replaced = Vec::from_iter(exports.iter().filter_map(|it| it.name.strip_prefix(OWN)));
+    for export in exports.iter().filter(|it| !replaced.contains(&it.name)) {
         // The linker's other exports are addresses, which no host reads.
         let kind = match export.kind {
             ExternalKind::Func if !UNUSED_CALLBACKS.contains(&export.name) => ExportKind::Func,
             ExternalKind::Memory => ExportKind::Memory,
             _ => continue,
         };
-        used.export(export.name, kind, export.index);
+        used.export(export.name.trim_start_matches(OWN), kind, export.index);
     }
     Ok(used)
 }
@@ -73,6 +77,16 @@ mod tests {
         let linked = module_exporting(&["proxy_on_log", "proxy_on_delete", "proxy_on_done"]);
         let packaged = without_unused_callbacks(&linked).unwrap();
         assert_eq!(packaged, module_exporting(&["proxy_on_delete"]));
+    }
+
+    #[test]
+    fn a_callback_of_our_own_takes_the_place_of_the_sdks() {
+        let linked = module_exporting(&["proxy_on_tick", "proxy_on_delete", "own_proxy_on_tick"]);
+        let packaged = without_unused_callbacks(&linked).unwrap();
+        assert_eq!(
+            packaged,
+            module_exporting(&["proxy_on_delete", "proxy_on_tick"])
+        );
     }
 
     #[test]

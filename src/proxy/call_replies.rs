@@ -1,0 +1,62 @@
+//! The callbacks by which Envoy delivers the reply to a call.
+//!
+//! The SDK delivers only replies to calls that it made itself, and it takes a gRPC call's target
+//! as text, which a serialized `GrpcService` is not. So packaging exports each function here in
+//! place of the SDK's callback of the same name, without `own_`.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use super::calls::{self, Token};
+use super::filter::SharedFilter;
+use crate::{CallId, CallReply};
+
+thread_local! {
+    /// By the id of the root, since Envoy gives every call to a root.
+    static FILTERS: RefCell<BTreeMap<u32, SharedFilter>> = const { RefCell::new(BTreeMap::new()) };
+}
+
+pub fn subscribe(root: u32, filter: SharedFilter) {
+    FILTERS.with_borrow_mut(|filters| filters.insert(root, filter));
+}
+
+pub fn unsubscribe(root: u32) {
+    FILTERS.with_borrow_mut(|filters| filters.remove(&root));
+}
+
+fn deliver(root: u32, token: Token, read: impl FnOnce(CallId) -> CallReply) {
+    let filter = FILTERS.with_borrow(|filters| filters.get(&root).cloned());
+    filter.unwrap_or_default().with(|it| {
+        if let Some(id) = it.envoy.calls.claim(token) {
+            it.driver.on_call_reply(&mut it.envoy, id, read(id));
+        }
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn own_proxy_on_http_call_response(
+    root: u32,
+    token: u32,
+    _headers: usize,
+    body_size: usize,
+    _trailers: usize,
+) {
+    deliver(root, Token::Http(token), |id| {
+        calls::http_reply(id, body_size)
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn own_proxy_on_grpc_receive(root: u32, token: u32, body_size: usize) {
+    deliver(root, Token::Grpc(token), |id| {
+        calls::grpc_reply(id, 0, body_size)
+    });
+}
+
+/// A unary call that succeeds gets only the callback above.
+#[unsafe(no_mangle)]
+extern "C" fn own_proxy_on_grpc_close(root: u32, token: u32, status: u32) {
+    deliver(root, Token::Grpc(token), |id| {
+        calls::grpc_reply(id, status, 0)
+    });
+}
