@@ -32,7 +32,7 @@ pub struct Charge {
     tag: ChargeTag,
 }
 
-type Entry = (Saved<StateBytes>, EvictionRank);
+type RankedBucket = (Saved<StateBytes>, EvictionRank);
 
 impl BucketRef {
     /// A refusal spends nothing. It changes the set only to move the bucket to an edited rate.
@@ -53,7 +53,7 @@ impl BucketRef {
         self,
         bucket: &mut dyn Bucket,
         now: Micros,
-    ) -> (Result<Charge, Throttle>, Option<Entry>) {
+    ) -> (Result<Charge, Throttle>, Option<RankedBucket>) {
         // A cost above the capacity passes when the bucket is full, and leaves a debt.
         let most_spent = self.capacity().saturating_sub(self.quota.cost);
         let is_edited = bucket.rate() != self.rate();
@@ -131,7 +131,7 @@ impl BucketRef {
         with_bucket(self.algorithm, self.rate(), saved, set.now(), act)
     }
 
-    fn entry(self, bucket: &dyn Bucket) -> Entry {
+    fn entry(self, bucket: &dyn Bucket) -> RankedBucket {
         let remaining = self.remaining(bucket);
         let rank = if remaining < self.highest_cost {
             EvictionRank::THROTTLED
@@ -141,7 +141,7 @@ impl BucketRef {
         (bucket.save(), rank)
     }
 
-    fn store(self, set: &mut BucketSet, (saved, rank): Entry) -> Overflow {
+    fn store(self, set: &mut BucketSet, (saved, rank): RankedBucket) -> Overflow {
         set.put(self.id, saved.as_ref(), rank, self.table.set_capacity())
     }
 }

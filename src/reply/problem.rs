@@ -4,7 +4,7 @@ const TYPES: &str = "https://iana.org/assignments/http-problem-types#";
 
 /// Its parts are constants and names from the policy, which hold nothing that JSON escapes. They
 /// are joined without a serializer because refusing must cost less than serving.
-pub struct Problem<'a> {
+pub struct ProblemDetails<'a> {
     kind: &'static str,
     title: &'static str,
     pub detail: [&'a str; 3],
@@ -12,7 +12,7 @@ pub struct Problem<'a> {
     extension: [&'a str; 3],
 }
 
-impl<'a> Problem<'a> {
+impl<'a> ProblemDetails<'a> {
     pub fn quota_exceeded(rule: &'a str) -> Self {
         Self {
             kind: "quota-exceeded",

@@ -1,7 +1,7 @@
 //! The filter's own replies.
 
 use super::caching::{CACHE_CONTROL, NO_STORE};
-use super::problem::Problem;
+use super::problem::ProblemDetails;
 use super::retry::Wait;
 use super::{FEATURE_DISABLED, RETRY_AFTER, quota_headers};
 use crate::gate::ShedReason;
@@ -102,7 +102,7 @@ pub fn refuse(policy: &Policy, refusal: Refusal, client: Client, rng: &mut fastr
 fn trailers_only(
     mut headers: Vec<(&'static str, String)>,
     status: u32,
-    problem: &Problem,
+    problem: &ProblemDetails,
 ) -> Reply {
     headers.push(("grpc-status", status.to_string()));
     // Plain ASCII without `%`, so it needs no encoding.
@@ -174,14 +174,14 @@ impl<'a> Refusal<'a> {
         headers
     }
 
-    fn problem(self, policy: &'a Policy) -> Problem<'a> {
+    fn problem(self, policy: &'a Policy) -> ProblemDetails<'a> {
         match self {
             Self::Throttled(throttle) => {
                 let rule = policy.rate_limits.get(throttle.rule);
-                Problem::quota_exceeded(rule.map_or("", |rule| &rule.name))
+                ProblemDetails::quota_exceeded(rule.map_or("", |rule| &rule.name))
             }
-            Self::Shed { reason, .. } => Problem::overloaded(reason.name()),
-            Self::Killed { feature } => Problem::feature_disabled(feature),
+            Self::Shed { reason, .. } => ProblemDetails::overloaded(reason.name()),
+            Self::Killed { feature } => ProblemDetails::feature_disabled(feature),
         }
     }
 }

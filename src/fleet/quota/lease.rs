@@ -220,7 +220,7 @@ impl Lease {
         (self.demand().min(earned)).min(MAX_BATCH.saturating_mul(cost))
     }
 
-    /// The most that all calls under way may batch for together.
+    /// The most that all calls under way may ask for together.
     fn ceiling(&self, cost: u32, now: Micros) -> u32 {
         let of_limit = self.limit.div_ceil(LIMIT_DIVISOR);
         let by_quota = match self.period {
