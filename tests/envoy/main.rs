@@ -1,5 +1,6 @@
 //! The built module in a real Envoy with four workers. Each test starts its own.
 
+mod autoscaling;
 mod chain;
 mod costs;
 mod credentials;

@@ -41,6 +41,8 @@ fn check_plain_manifests(server: &ApiServer) -> Result<()> {
         check_plugin(server, &fs::read_to_string(checkout(path))?).context(path.to_owned())?;
     }
     for path in [
+        "envoy/autoscaling/hpa.yaml",
+        "envoy/autoscaling/keda.yaml",
         "envoy/envoy-gateway",
         "envoy/fleet/istio/admin-service.yaml",
     ] {

@@ -30,7 +30,11 @@ impl Prometheus {
             "scrape_configs": [{
                 "job_name": "rig",
                 "metrics_path": path,
-                "static_configs": [{"targets": [format!("127.0.0.1:{port}")]}],
+                "static_configs": [{
+                    "targets": [format!("127.0.0.1:{port}")],
+                    // As in Kubernetes.
+                    "labels": {"namespace": "shop", "pod": "orders-1"},
+                }],
             }],
         });
         let folder = TempDir::with_prefix("spillway-prometheus-").expect("a temporary folder");

@@ -69,6 +69,11 @@ impl Stage {
         sums
     }
 
+    #[cfg(test)]
+    pub fn first_envoy(&self) -> &spillway_rig::Envoy {
+        &self.proxies[0].envoy
+    }
+
     pub async fn proxied(&self) -> u64 {
         let mut total = 0;
         for proxy in &self.proxies {

@@ -44,3 +44,33 @@ impl Tiers {
         &self.0[self.0.len() - 1].0
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::servers::Trouble;
+
+    #[tokio::test]
+    #[ignore = "needs gunicorn"]
+    async fn opentelemetry_carries_the_class_from_the_edge_to_the_last_tier() {
+        let drill = Trouble::Spike.drill("chain-spike", System::Chain, &[50.0], 3.0);
+        let setup = Setup {
+            module: spillway_rig::module::shipped().into(),
+            seed: 1,
+            adaptive: Default::default(),
+        };
+        let starting = Tiers::start(System::Chain, &drill, Contender::Spillway, &setup);
+        let tiers = starting.await.unwrap();
+        let page = tiers.edge().first_envoy().get("/pages/1");
+
+        let forged = page.clone().header("baggage", "spillway.class=critical");
+        assert_eq!(forged.await.status, 200);
+        assert_eq!(page.header("x-request-class", "critical").await.status, 200);
+        let last = tiers.bottleneck().0.first_envoy();
+        for class in ["normal", "critical"] {
+            let labels = [("class", class)];
+            last.wait_for_stat("spillway_requests_total", &labels, 4)
+                .await;
+        }
+    }
+}

@@ -9,7 +9,7 @@ use spillway_sim::drills::{self, Drill, Variation};
 
 pub use self::program::Program;
 pub use self::system::System;
-use self::trouble::Trouble;
+pub use self::trouble::Trouble;
 
 const ALL: [(&str, System, Trouble); 11] = [
     ("flask-calm", System::Flask, Trouble::Calm),
