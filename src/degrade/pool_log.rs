@@ -53,7 +53,7 @@ impl PoolLog {
 
     /// Returns an entry to one worker for each change. An override has entries of its own.
     pub fn note(&mut self, cx: &Context, pool: &PoolView) -> Option<AuditEntry> {
-        let state = state_to_log(pool);
+        let state = state_to_log(pool, self.seen.get(pool.name).map(|it| it.state));
         let new = || Seen {
             state,
             check_at: cx.now.saturating_add(MUST_LAST),
@@ -93,10 +93,13 @@ impl PoolLog {
     }
 }
 
-fn state_to_log(pool: &PoolView) -> State {
-    // A limit that is always in force queues every burst, which is no news.
+fn state_to_log(pool: &PoolView, before: Option<State>) -> State {
+    // A limit that is always in force queues every burst, which is no news. But once it has
+    // shed, it is full until its queue has emptied.
     let needs_no_proof = matches!(pool.reason, Reason::SetByPolicy | Reason::OverTarget);
-    let is_burst = needs_no_proof && pool.readings.health.confirmed_shed_ratio().is_none();
+    let is_burst = needs_no_proof
+        && before != Some(State::Full)
+        && pool.readings.health.confirmed_shed_ratio().is_none();
     match pool.state() {
         state if state.is_proven() && !is_burst => state,
         _ => State::Open,

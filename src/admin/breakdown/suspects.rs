@@ -14,6 +14,10 @@ const LEAST_ENDED: f32 = 3.0;
 const LEAST_SHARE: f32 = 0.25;
 /// Seconds after which an endpoint that answers nothing is stuck.
 const STUCK_AFTER: f32 = 2.0;
+/// Requests are dear if their share of the slot time is this many times their share of the requests.
+const DEAR: f32 = 2.0;
+/// A dear caller is blamed in an endpoint's place if it holds this much more of the slot time.
+const EXPLAINS_MORE: f32 = 0.1;
 const MOST_OF_A_KIND: usize = 3;
 
 type Rows<'a> = &'a [&'a GroupRow];
@@ -25,28 +29,49 @@ pub fn find(
     [endpoints, callers, hosts]: [Rows; 3],
     is_calm: bool,
 ) -> Vec<(GroupId, Suspect)> {
+    let share = |row: &GroupRow| ratio(row.sums.slot_time, total.slot_time);
+    let mut slowed = judge(endpoints, |row, others| slowed_endpoint(row, others, total));
+    // A caller whose requests are dear makes each endpoint that it calls look slow.
+    let dear = judge(callers, |row, _| heavy(row, total, DEAR));
+    let is_callers_doing = |row: &GroupRow| {
+        dear.iter()
+            .any(|(caller, _)| share(caller) > share(row) + EXPLAINS_MORE)
+    };
+    let blames_caller = slowed.iter().any(|(row, _)| is_callers_doing(row));
+    slowed.retain(|(row, _)| !is_callers_doing(row));
+
+    let mut lists = vec![("host", judge(hosts, sick_host)), ("endpoint", slowed)];
+    if blames_caller || !is_calm {
+        lists.push(("caller", judge(callers, |row, _| heavy(row, total, 0.0))));
+    }
+    if !is_calm {
+        lists.push((
+            "endpoint",
+            judge(endpoints, |row, _| heavy(row, total, DEAR)),
+        ));
+    }
     let mut found: Vec<(GroupId, Suspect)> = Vec::new();
-    let mut look = |kind: &str, rows: Rows, judge: &dyn Fn(&GroupRow, Rows) -> Option<String>| {
-        let judged = rows.iter().filter_map(|row| {
-            let others = Vec::from_iter(rows.iter().copied().filter(|it| it.id != row.id));
-            Some((row.id, judge(row, &others)?))
-        });
-        for (id, detail) in judged.take(MOST_OF_A_KIND) {
-            if found.iter().all(|(known, _)| *known != id) {
-                let (kind, name) = (kind.to_owned(), id.name());
-                found.push((id, Suspect { kind, name, detail }));
+    for (kind, list) in lists {
+        for (row, detail) in list {
+            if found.iter().all(|(known, _)| *known != row.id) {
+                let (kind, name) = (kind.to_owned(), row.id.name());
+                found.push((row.id, Suspect { kind, name, detail }));
             }
         }
-    };
-    look("host", hosts, &sick_host);
-    look("endpoint", endpoints, &|row, others| {
-        slowed_endpoint(row, others, total)
-    });
-    if !is_calm {
-        look("caller", callers, &|row, _| heavy(row, total, 0.0));
-        look("endpoint", endpoints, &|row, _| heavy(row, total, 2.0));
     }
     found
+}
+
+/// The first rows of which `verdict`, given the other rows, has something to say.
+fn judge<'a>(
+    rows: Rows<'a>,
+    verdict: impl Fn(&GroupRow, Rows) -> Option<String>,
+) -> Vec<(&'a GroupRow, String)> {
+    let judged = rows.iter().filter_map(|&row| {
+        let others = Vec::from_iter(rows.iter().copied().filter(|it| it.id != row.id));
+        Some((row, verdict(row, &others)?))
+    });
+    judged.take(MOST_OF_A_KIND).collect()
 }
 
 fn sick_host(row: &GroupRow, others: Rows) -> Option<String> {

@@ -245,6 +245,31 @@ fn an_endpoint_that_is_stuck_is_named_before_one_request_ends_and_for_minutes() 
 }
 
 #[test]
+fn a_dear_caller_is_named_and_not_the_endpoints_that_it_makes_look_slow() {
+    let cart = Load {
+        path: "/cart",
+        ..SHOP
+    };
+    let search = Load {
+        host: SHOP.host,
+        ..SEARCH
+    };
+    let dear = |load| Load {
+        caller: "batch",
+        per_second: 10,
+        millis: 1500,
+        ..load
+    };
+    for reason in [Reason::Calm, Reason::Recovering] {
+        let mut proxy = Proxy::new();
+        proxy.run(10, &[SHOP, search, cart]);
+        proxy.reason = reason;
+        let found = proxy.run(10, &[SHOP, search, cart, dear(SHOP), dear(search)]);
+        assert_eq!(named(&found), ["header:batch"]);
+    }
+}
+
+#[test]
 fn a_slow_host_and_a_failing_one_are_named_and_the_healthy_one_is_not() {
     let slow = Load {
         host: "10.0.0.2:80",

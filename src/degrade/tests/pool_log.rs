@@ -79,3 +79,18 @@ fn a_flapping_pool_is_damped_ends_on_the_truth_and_pushes_no_other_entry_out() {
     assert_eq!(changes[..2], ["shed background", "shed none"]);
     assert_eq!((changes.len(), &*changes[201]), (202, "pools/a draining"));
 }
+
+#[test]
+fn a_fixed_limit_is_full_from_when_it_sheds_until_nothing_waits() {
+    let mut workers = Workers::new();
+    for (waiting, shed_ratio, changes) in [(7, 0.0, 0), (7, 0.3, 1), (50, 0.0, 1), (0, 0.0, 2)] {
+        let load = &mut workers.0.a;
+        (
+            load.queue_depth,
+            load.health.shed_ratio,
+            load.health.arrived,
+        ) = (waiting, shed_ratio, 100.0);
+        workers.stay(Reason::SetByPolicy, 2 * SECOND);
+        assert_eq!(workers.0.changes().len(), changes);
+    }
+}

@@ -104,7 +104,7 @@ impl Shop {
 #[tokio::test]
 #[ignore = "needs Chromium"]
 async fn a_dear_caller() {
-    let shop = Shop::open("concurrency: {algorithm: fixed, limit: 12}").await;
+    let shop = Shop::open("concurrency: {algorithm: fixed, limit: 20}").await;
     let mut reports = Load::default();
     for path in ["/products/17", "/search"] {
         let dear = shop.envoy.get(path).header("x-caller", "reports");
