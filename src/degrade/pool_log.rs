@@ -19,7 +19,7 @@ const RECHECK_INTERVAL: Micros = SECOND;
 /// Clusters come and go. It is twice as many as can be open at once.
 const MOST_POOLS_SEEN: usize = 4096;
 
-/// A test refuses nothing, and healthy pools run many, so it is logged as open.
+/// A test refuses nothing, and healthy pools run many, so a pool keeps its logged state during one.
 const LOGGED: [State; 3] = [State::Open, State::Full, State::Draining];
 
 pub(super) struct PoolLog {
@@ -65,7 +65,7 @@ impl PoolLog {
         if seen.state != state || pool.position != Position::Auto {
             *seen = new();
         }
-        if cx.now < seen.check_at {
+        if cx.now < seen.check_at || state == State::Testing {
             return None;
         }
         seen.check_at = cx.now.saturating_add(RECHECK_INTERVAL);
@@ -101,7 +101,7 @@ fn state_to_log(pool: &PoolView, before: Option<State>) -> State {
         && before != Some(State::Full)
         && pool.readings.health.confirmed_shed_ratio().is_none();
     match pool.state() {
-        state if state.is_proven() && !is_burst => state,
-        _ => State::Open,
+        _ if is_burst => State::Open,
+        state => state,
     }
 }

@@ -48,7 +48,10 @@ impl PoolView<'_> {
             );
         }
         if load.health.shed_ratio > 0.0 {
-            sentence += &format!(", {}% shed", (load.health.shed_ratio * 100.0).ceil());
+            sentence += &format!(
+                ", {}% shed",
+                (load.health.shed_ratio * 100.0).round().max(1.0)
+            );
         }
         sentence
     }

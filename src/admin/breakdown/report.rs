@@ -30,29 +30,31 @@ pub fn report(cx: &Context, namespace: &Namespace, pool: &PoolView) -> PoolBreak
     let [endpoints, callers, hosts] =
         [GroupKind::Endpoint, GroupKind::Caller, GroupKind::Host].map(of_kind);
     let suspects = suspects::find(&totals.sums, [&endpoints, &callers, &hosts], pool.is_calm());
-    let shown = |rows: Vec<&GroupRow>| {
+    // A host is charged only at a request's end, so its share is of what all hosts were charged.
+    let of_hosts = hosts.iter().map(|row| row.sums.slot_time).sum();
+    let shown = |rows: Vec<&GroupRow>, slot_time: f32| {
         let is_suspect = |row: &GroupRow| suspects.iter().any(|(id, _)| *id == row.id);
         let rows = rows.into_iter().enumerate();
         let rows = rows.filter(|(place, row)| *place < ROWS_SHOWN || is_suspect(row));
-        let mut groups = Vec::from_iter(rows.map(|(_, row)| group(row, totals)));
+        let mut groups = Vec::from_iter(rows.map(|(_, row)| group(row, totals, slot_time)));
         groups.sort_by(|one, other| other.slots.total_cmp(&one.slots));
         groups
     };
     PoolBreakdown {
-        endpoints: shown(endpoints),
-        callers: shown(callers),
-        hosts: shown(hosts),
+        endpoints: shown(endpoints, totals.sums.slot_time),
+        callers: shown(callers, totals.sums.slot_time),
+        hosts: shown(hosts, of_hosts),
         suspects: suspects.into_iter().map(|(_, suspect)| suspect).collect(),
     }
 }
 
-fn group(row: &GroupRow, totals: &Totals) -> Group {
+fn group(row: &GroupRow, totals: &Totals, slot_time: f32) -> Group {
     let sums = &row.sums;
     let millis = |seconds: f32| rounded(seconds * 1000.0);
     Group {
         name: row.id.name(),
         slots: rounded(sums.slot_time / totals.span()),
-        share: rounded(ratio(sums.slot_time, totals.sums.slot_time)),
+        share: rounded(ratio(sums.slot_time, slot_time)),
         rate: rounded(sums.arrived / totals.span()),
         latency_ms: sums.latency().map(millis),
         calm_latency_ms: row.calm_latency().map(millis),

@@ -10,7 +10,7 @@ const FAR: f32 = 3.0;
 const LEAST_EXCESS: f32 = 0.02;
 /// A host is judged on at least this many requests.
 const LEAST_ENDED: f32 = 3.0;
-/// An endpoint with less of the slot time is not what is wrong with the pool.
+/// A group with less of the slot time is not what is wrong with the pool.
 const LEAST_SHARE: f32 = 0.25;
 /// Seconds after which an endpoint that answers nothing is stuck.
 const STUCK_AFTER: f32 = 2.0;
@@ -127,13 +127,24 @@ fn slowed_endpoint(row: &GroupRow, others: Rows, total: &Sums) -> Option<String>
     })
 }
 
-/// Most of the slot time, and at least `dearness` times its share of the requests that got a slot.
+/// Most of the slot time that is asked for, and at least `dearness` times its share of the requests that got a slot.
 fn heavy(row: &GroupRow, total: &Sums, dearness: f32) -> Option<String> {
     let share = ratio(row.sums.slot_time, total.slot_time);
     let requests = ratio(row.sums.arrived, total.arrived);
     let admitted = ratio(row.sums.arrived - row.sums.shed, total.arrived - total.shed);
     let is_alone = requests > 0.99;
-    let is_heavy = share >= 2.0 / 3.0 && share >= dearness * admitted;
+    // A fair queue sheds the heaviest first, which hides how much it asks for.
+    let asked = |slot_time: f32, arrived: f32, shed: f32| {
+        slot_time / (1.0 - ratio(shed, arrived)).max(0.01)
+    };
+    let own = &row.sums;
+    let rest = asked(
+        total.slot_time - own.slot_time,
+        total.arrived - own.arrived,
+        total.shed - own.shed,
+    );
+    let asks_most = asked(own.slot_time, own.arrived, own.shed) >= 2.0 * rest;
+    let is_heavy = asks_most && share >= LEAST_SHARE && share >= dearness * admitted;
     (is_heavy && !is_alone).then(|| {
         format!(
             "holds {} of the slot time, with {} of the requests",

@@ -266,6 +266,23 @@ fn a_dear_caller_is_named_and_not_the_endpoints_that_it_makes_look_slow() {
         proxy.reason = reason;
         let found = proxy.run(10, &[SHOP, search, cart, dear(SHOP), dear(search)]);
         assert_eq!(named(&found), ["header:batch"]);
+        proxy.reason = Reason::Recovering;
+        // With four fifths of its requests shed, it holds only half of the slot time.
+        let served = |load| Load {
+            per_second: 2,
+            ..dear(load)
+        };
+        let shed = Load {
+            per_second: 16,
+            ending: None,
+            ..dear(SHOP)
+        };
+        let found = proxy.run(
+            30,
+            &[SHOP, search, cart, served(SHOP), served(search), shed],
+        );
+        assert_near(found.callers[0].share, 0.5);
+        assert_eq!(named(&found), ["header:batch"]);
     }
 }
 

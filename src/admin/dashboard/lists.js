@@ -19,12 +19,13 @@ function signalItem({ name, source, value, stale, problem }) {
 
 /** @param {AuditEntry} entry */
 function auditItem(entry) {
+  const pool = entry.switch.startsWith("pools/") ? null : entry.pool;
   const text = element(
     "div",
     "",
     element("b", "", entry.switch),
     ` ${entry.before} → ${entry.after}`,
-    quietLine([entry.who, entry.pool && `in ${entry.pool}`, entry.reason]),
+    quietLine([entry.who, pool && `in ${pool}`, entry.reason]),
   );
   return element("li", "", element("time", "", formatTime(entry.time)), text);
 }

@@ -47,6 +47,9 @@ fn a_proof_and_its_end_are_logged_once_with_the_evidence_and_tests_never() {
     workers.stay(Reason::HasRoom, SECOND);
     assert_eq!(workers.0.world.store.entries(), []);
     workers.stay(FULL, MINUTE);
+    workers.stay(Reason::HasRoom, STEP);
+    workers.stay(Reason::LimitReached, 5 * SECOND);
+    workers.stay(FULL, MINUTE);
     workers.stay(Reason::DemandMet, MINUTE);
     assert_eq!(
         workers.0.world.log(),
