@@ -67,6 +67,8 @@ fn host_calls_of_a_throttled_request() {
 #[test]
 fn a_request_enters_the_module_four_times() {
     let (mut proxy, [worker]) = Proxy::with_policy(&json!({}));
+    // A worker joins at its first request, and wakes itself once.
+    proxy.exchange(worker, Request::get("/"));
     proxy.worker(worker).callbacks.clear();
     proxy.exchange(worker, Request::get("/"));
     let expected = [
