@@ -19,11 +19,10 @@ mod treatment;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::policy::{Limit, Mode, Pool};
+use crate::policy::{Limit, Mode, Parameters, Pool};
 use crate::time::{MILLISECOND, Micros};
 use aimd::Aimd;
 use auto::Auto;
-pub use auto::Parameters;
 pub use health::Health;
 use health::Recent;
 use load::{Capacity, Load};

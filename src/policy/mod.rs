@@ -4,6 +4,7 @@ mod admin;
 mod degrade;
 mod fleet;
 mod load;
+mod parameters;
 mod pool;
 mod rate;
 mod responses;
@@ -18,6 +19,7 @@ pub use degrade::{
 pub use fleet::{Etcd, Fleet, OnFailure, RateLimitService};
 pub use load::limits::{self, MAX_LOG_LIMIT};
 pub use load::{PolicyError, Step, nearest, parse_duration};
+pub use parameters::Parameters;
 pub use pool::{Limit, Order, Pool, Queue, Release, Reserve};
 pub use rate::{CostSource, Quota, RateAlgorithm, RateLimit, ReportedCost, Scope, Tier};
 pub use responses::{RateLimitHeaders, ReplyShape, Responses};
@@ -31,7 +33,6 @@ use std::rc::Rc;
 
 use serde::Deserialize;
 
-use crate::control::Parameters;
 use crate::request::{Match, Rules};
 
 #[derive(Clone, Debug)]

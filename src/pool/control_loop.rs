@@ -4,12 +4,11 @@ use std::rc::Rc;
 
 use crate::Context;
 use crate::control::{
-    Controller, Guidance, Health, Label, Meter, Moment, Occupancy, Parameters, Reason, Report,
-    Setting,
+    Controller, Guidance, Health, Label, Meter, Moment, Occupancy, Reason, Report, Setting,
 };
 use crate::degrade;
 use crate::gate::{Gate, Limits, PerClass, Snapshot};
-use crate::policy::{self, Class, Mode, Order, Policy};
+use crate::policy::{self, Class, Mode, Order, Parameters, Policy};
 use crate::store::{self, Membership, Namespace};
 use crate::time::{MILLISECOND, Micros, SECOND};
 

@@ -13,7 +13,6 @@
 mod bulkhead;
 mod detect;
 mod observer;
-mod parameters;
 mod sample;
 mod size;
 #[cfg(test)]
@@ -21,7 +20,6 @@ mod tests;
 
 use bytemuck::{Pod, Zeroable};
 
-pub use parameters::Parameters;
 pub use sample::ENDPOINTS;
 
 use super::load::Capacity;
@@ -29,6 +27,7 @@ use super::reason::StoredReason;
 use super::{
     Bounds, Ending, Guidance, Reason, Report, State, Tick, Treatment, Treatments, streams,
 };
+use crate::policy::Parameters;
 use crate::time::{Micros, SECOND, as_seconds};
 use bulkhead::{Bulkhead, Finding};
 use detect::{Drain, Expiry, Outcome, Scope, Test};

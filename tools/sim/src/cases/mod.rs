@@ -8,8 +8,7 @@ mod parts;
 use std::sync::OnceLock;
 
 use serde_json::{Value, json};
-use spillway::control::Parameters;
-use spillway::policy::Policy;
+use spillway::policy::{Parameters, Policy};
 
 pub use case::Case;
 pub use drawn::{healthy, long_overload, overload};

@@ -10,7 +10,7 @@ macro_rules! parameters {
         #[derive(Clone, Debug, serde::Deserialize)]
         #[serde(default, deny_unknown_fields)]
         pub struct Parameters {
-            $($(#[doc = $doc])+ pub(super) $name: f64,)+
+            $($(#[doc = $doc])+ pub(crate) $name: f64,)+
         }
 
         impl Default for Parameters {
