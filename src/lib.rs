@@ -22,6 +22,7 @@ pub mod degrade;
 pub mod driver;
 pub mod fleet;
 mod gate;
+pub mod membership;
 pub mod policy;
 pub mod pool;
 mod protobuf;

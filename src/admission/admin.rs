@@ -9,11 +9,12 @@ use crate::admin::{
 };
 use crate::fleet::etcd::{Client, LocalSwitches, Profile};
 use crate::fleet::quota;
+use crate::membership::Membership;
 use crate::policy::{Policy, Token};
 use crate::pool::Pools;
 use crate::reply::Reply;
 use crate::request::Request;
-use crate::store::{Membership, Namespace, Secret};
+use crate::store::{Namespace, Secret};
 use crate::{CallReply, Context, RequestId};
 
 /// The parts of a worker that an admin call reads or changes.

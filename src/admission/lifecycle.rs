@@ -11,12 +11,12 @@ use crate::Context;
 use crate::degrade::Block;
 use crate::fleet::quota::QuotaVerdict;
 use crate::gate::{Place, ShedReason, Verdict, Waiter};
+use crate::membership::Membership;
 use crate::policy::{Mode, Policy};
 use crate::pool::{Entry, Permit, Pools, ResponseHead};
 use crate::rate::Throttle;
 use crate::reply::{self, Refusal};
 use crate::request::{Attributes, Request};
-use crate::store::Membership;
 use crate::time::Micros;
 
 /// The request is paused in every stage between `Arrived` and `Forwarded`.

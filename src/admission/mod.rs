@@ -31,10 +31,11 @@ use ticker::{BUSY_TICK, DOZE_AFTER};
 
 use crate::admin::{PendingWrite, Problem};
 use crate::fleet::etcd::Profile;
+use crate::membership::{BEAT_INTERVAL, Membership};
 use crate::policy::Policy;
 use crate::pool::{Pool, Pools};
 use crate::request::Request;
-use crate::store::{BEAT_INTERVAL, Contended, Membership, Namespace};
+use crate::store::{Contended, Namespace};
 use crate::time::Micros;
 use crate::{CallId, CallReply, Context, RequestId, Topic};
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::ticker::{IDLE_TICK, Ticker};
-use crate::store::Membership;
+use crate::membership::Membership;
 use crate::time::Micros;
 use crate::{Context, Effect, RequestId, Topic};
 

@@ -6,11 +6,12 @@ use super::recorder::NONE;
 use crate::Context;
 use crate::degrade::{Block, SwitchTable};
 use crate::gate::ShedReason;
+use crate::membership::Membership;
 use crate::policy::Policy;
 use crate::pool::{Pool, Pools};
 use crate::reply::Refusal;
 use crate::signals::Signals;
-use crate::store::{Membership, Namespace};
+use crate::store::Namespace;
 
 pub struct Switches {
     policy: Rc<Policy>,

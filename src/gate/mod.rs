@@ -30,8 +30,9 @@ use queue::LocalQueue;
 use record::Record;
 use transaction::{Duty, Transaction};
 
+use crate::membership::Member;
 use crate::policy::Class;
-use crate::store::{Contended, Member};
+use crate::store::Contended;
 use crate::time::{Micros, SECOND};
 use crate::{Context, Effect, RequestId, Topic};
 

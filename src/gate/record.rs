@@ -8,8 +8,9 @@ use bytemuck::{Pod, Zeroable};
 use super::per_class::PerClass;
 use super::rank::{Candidate, Discipline};
 use super::usage::Usage;
+use crate::membership::{Member, is_alive};
 use crate::policy::Class;
-use crate::store::{Member, Table, is_alive};
+use crate::store::Table;
 use crate::time::{MILLISECOND, Micros, SECOND};
 
 /// What the policy in charge and its controller ask of the gate.
@@ -18,7 +19,7 @@ use crate::time::{MILLISECOND, Micros, SECOND};
 pub struct Limits {
     /// The fingerprint of the policy that set them.
     pub policy: u64,
-    /// Its [`Membership::epoch`](crate::store::Membership::epoch) at the time.
+    /// Its [`Membership::epoch`](crate::membership::Membership::epoch) at the time.
     pub epoch: u64,
     pub set_at: Micros,
     pub limit: u32,

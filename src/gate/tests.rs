@@ -1,5 +1,6 @@
 use super::*;
-use crate::store::{SILENCE_LIMIT, Store};
+use crate::membership::SILENCE_LIMIT;
+use crate::store::Store;
 use crate::testing::World;
 use crate::time::MILLISECOND;
 

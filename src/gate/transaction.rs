@@ -7,8 +7,8 @@ use super::queue::{LocalQueue, Place};
 use super::rank::{Candidate, Rank};
 use super::record::{Common, Record, WorkerRow};
 use super::usage::Flow;
+use crate::membership::Member;
 use crate::policy::Class;
-use crate::store::Member;
 use crate::time::{MILLISECOND, Micros};
 
 /// Renewing the beat less often lets a transaction that changes nothing else skip its write.

@@ -8,8 +8,9 @@ use crate::control::{
 };
 use crate::degrade;
 use crate::gate::{Gate, Limits, PerClass, Snapshot};
+use crate::membership::Membership;
 use crate::policy::{self, Class, Mode, Order, Parameters, Policy};
-use crate::store::{self, Membership, Namespace};
+use crate::store::{self, Namespace};
 use crate::time::{MILLISECOND, Micros, SECOND};
 
 /// How often a pool in which nothing happens is stepped, until it goes to sleep.

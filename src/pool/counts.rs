@@ -4,7 +4,8 @@ use bytemuck::{Pod, Zeroable};
 use hashbrown::{HashMap, HashSet};
 
 use crate::Context;
-use crate::store::{Contended, Membership, Namespace, Table};
+use crate::membership::Membership;
+use crate::store::{Contended, Namespace, Table};
 
 /// Shared by all pools. A shard holds only callers that have a request now, so it stays small.
 const SHARDS: u64 = 1024;

@@ -12,9 +12,10 @@ use crate::Context;
 use crate::control::{Ending, Label, Stamp, streams};
 use crate::degrade::PoolView;
 use crate::gate::{Flow, PerClass, Place, ShedReason, Waiter};
+use crate::membership::Membership;
 use crate::policy::{Class, Limit, Mode, Release};
 use crate::request::{Attribute, Attributes, Request};
-use crate::store::{Membership, Secret};
+use crate::store::Secret;
 use crate::time::{MILLISECOND, Micros};
 
 /// Requests of one trace that may be in flight on that ground. A client can repeat its trace id.

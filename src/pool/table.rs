@@ -9,9 +9,10 @@ use hashbrown::{HashMap, HashSet};
 use super::Pool;
 use crate::Context;
 use crate::degrade::{Overrides, Position};
+use crate::membership::{Member, Membership};
 use crate::policy::Policy;
 use crate::request::Request;
-use crate::store::{self, Member, Membership, Namespace, Secret, Version};
+use crate::store::{self, Namespace, Secret, Version};
 use crate::time::{MILLISECOND, MINUTE, Micros};
 
 /// Each has records of several kilobytes, and is visited on the tick.

@@ -7,8 +7,9 @@
 
 use super::host::{self, SharedData};
 use super::metrics::Metrics;
+use crate::membership::is_alive;
 use crate::policy::LabelStyle;
-use crate::store::{self, Namespace, Store, is_alive};
+use crate::store::{self, Namespace, Store};
 use crate::telemetry::Stats;
 use crate::time::{Micros, SECOND};
 

@@ -1,12 +1,10 @@
 //! State that a proxy's workers share: records under compare-and-swap.
 
-mod membership;
 mod memory;
 mod table;
 #[cfg(test)]
 mod tests;
 
-pub use membership::{BEAT_INTERVAL, Member, Membership, SILENCE_LIMIT, is_alive};
 pub use memory::MemoryStore;
 pub use table::Table;
 

@@ -1,8 +1,11 @@
 //! Who is alive. Envoy gives a VM no identity and reports no death, so workers sign in here.
 
+#[cfg(test)]
+mod tests;
+
 use bytemuck::{Pod, Zeroable};
 
-use super::{Contended, Namespace, Secret, Table};
+use crate::store::{Contended, Namespace, Secret, Table};
 use crate::time::{MILLISECOND, MINUTE, Micros, SECOND};
 use crate::{Context, Effect, Topic};
 
