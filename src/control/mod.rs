@@ -135,6 +135,8 @@ struct Tick<'a> {
     has_lost: bool,
     /// Those that count in the limit.
     in_flight: u32,
+    /// The others, such as those that newer requests have long overtaken.
+    uncounted: u32,
     waiting: u32,
     longest_wait: Micros,
     proxy_delay: Micros,
@@ -310,6 +312,7 @@ impl Controller {
             forwarded: std::mem::take(&mut self.forwarded),
             has_lost: has_shed,
             in_flight,
+            uncounted: occupancy.uncounted,
             waiting: occupancy.waiting,
             longest_wait: occupancy.longest_wait,
             proxy_delay: self.proxy_delay,

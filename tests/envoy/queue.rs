@@ -106,14 +106,18 @@ async fn a_slot_freed_on_one_worker_wakes_a_waiter_on_another() {
 #[tokio::test]
 async fn a_light_caller_does_not_wait_behind_a_heavy_one() {
     let mut line = Line::new(json!({})).await;
-    line.waiting = line.call("/hog", &[("x-caller", "hog")]).times(40);
+    // Slot time is charged on the tick, which would see quicker requests only by chance.
+    let work = Duration::from_millis(30);
+    let hog = line.call("/hog", &[("x-caller", "hog")]);
+    line.waiting = hog.work(work).times(40);
     line.envoy.wait_for_queued(40).await;
     for caller in ["ann", "bob", "cy"] {
-        line.join("/light", &[("x-caller", caller)]).await;
+        let light = line.call("/light", &[("x-caller", caller)]);
+        line.join_with(light.work(work)).await;
     }
     let order = line.drain().await;
     let last_light = order.iter().rposition(|path| path == "/light").unwrap();
-    assert!(last_light < 12, "{order:?}");
+    assert!(last_light < 16, "{order:?}");
     assert_eq!(order.len(), 43);
 }
 

@@ -268,7 +268,7 @@ impl Auto {
         self.samples.is_strained()
             && self.samples.baseline.is_firm(tick.parameters)
             && self.has_tried_bulkhead == 0
-            && self.reason().state() != State::Full
+            && self.reason().state() != State::Draining
             && self.scope.exempt.is_empty()
     }
 

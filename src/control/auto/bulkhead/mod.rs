@@ -91,11 +91,12 @@ impl Bulkhead {
             .filter(|it| !is_dear(it))
             .collect::<Vec<_>>();
         let mut latest = latest.iter().rev().take(p.bulkhead_requests as usize);
-        let is_crowded = others.count >= p.bulkhead_requests
-            && others.slowdown > p.bulkhead_calm
-            && !latest.any(is_quick);
+        // A test's own limit may leave few of them, which is enough if they are very slow.
+        let is_very_slow = others.slowdown > p.bulkhead_slow.powi(2);
+        let has_enough = others.count * (1.0 + f64::from(is_very_slow)) >= p.bulkhead_requests;
+        let is_crowded = has_enough && others.slowdown > p.bulkhead_calm && !latest.any(is_quick);
         *self = Self {
-            limit: (self.suspect.in_flight / p.test_rise).max(1.0),
+            limit: (self.suspect.in_flight.min(tick.in_flight.into()) / p.test_rise).max(1.0),
             worst: Measurement::new(self.suspect.in_flight, others.latency),
             last: 0.0,
             silence: samples.cohort.traffic.longest_silence,

@@ -131,7 +131,9 @@ fn dear_endpoint(
                     endpoint: it.hash,
                     caller: 0,
                     latency,
-                    in_flight: it.in_flight_at(latency).min(tick.in_flight.into()),
+                    in_flight: it
+                        .in_flight_at(latency)
+                        .min(tick.in_flight.saturating_add(tick.uncounted).into()),
                 })
         });
     candidates.max_by(|a, b| a.in_flight.total_cmp(&b.in_flight))

@@ -86,7 +86,10 @@ impl Test {
         let skew = endpoint.bounded_skew().min(recent_skew);
         let evidence = (self.evidence + self.found).max(0.0);
         // A cut that helps must not shorten the wait that it needs.
-        let peak = self.peaks.get(index).filter(|_| evidence > 0.0);
+        let peak = self
+            .peaks
+            .get(index)
+            .filter(|_| evidence > 0.0 || self.has_cut());
         let latency = recent.max(peak.map_or(0.0, |&it| it.into()));
         let latencies = p.wait_latencies * skew * (1.0 + evidence.min(p.most_wait_evidence));
         ((latencies * latency).max(p.least_wait) * SECOND as f64) as Micros

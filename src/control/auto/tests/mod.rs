@@ -92,6 +92,7 @@ impl Rig {
             forwarded: 0,
             has_lost: !self.is_calm,
             in_flight: self.in_flight.len() as u32,
+            uncounted: 0,
             waiting: if self.is_calm { 0 } else { 100 },
             longest_wait: 0,
             proxy_delay: 0,

@@ -83,6 +83,14 @@ fn a_fixed_limit_serves_a_light_endpoint_beside_a_dear_one() {
 }
 
 #[test]
+fn an_empty_policy_serves_most_light_traffic_beside_a_dear_caller() {
+    let drill = drills::named("dear-caller");
+    let served = (0..5).map(|seed| drill.simulate(seed).figure(&drill, Measure::Protected));
+    let median = quantile(served, 0.5);
+    assert!(median >= 88.0, "{median}");
+}
+
+#[test]
 fn tasks_stay_whole_across_proxies_that_share_nothing() {
     let drill = drills::named("tasks-fleet");
     let useful = Measure::UsefulWork.of(&drill, &run(&drill.scenario, fixed(5, json!({}))), None);
