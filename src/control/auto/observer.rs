@@ -12,6 +12,8 @@ use crate::time::as_seconds;
 
 /// The weight of a window in the rates of arrivals.
 const WINDOW_WEIGHT: f64 = 0.5;
+/// The share of the highest throughput that outlasts a window with answers.
+const THROUGHPUT_KEPT: f64 = 0.95;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -27,6 +29,8 @@ pub struct Observer {
     keeping_up: f64,
     /// A second, by class from the highest.
     arriving: [f64; 4],
+    /// The most answers a second of late. It stands in for a service that collapses too soon to be measured.
+    throughput: f64,
     /// Answers a second; 0 unless the pool is full.
     capacity: f64,
 }
@@ -82,7 +86,7 @@ impl Observer {
 
     /// Whether the service may be full, so that its latency is not to be learned.
     pub fn is_wary(&self) -> bool {
-        self.saturated.seconds > 0.0
+        self.saturated.seconds + self.lost > 0.0
     }
 
     pub fn capacity(&self) -> Option<f64> {
@@ -104,6 +108,10 @@ impl Observer {
         for (rate, count) in self.arriving.iter_mut().zip(window.arrived) {
             *rate += WINDOW_WEIGHT * (count / window.seconds - *rate);
         }
+        if window.answered > 0.0 {
+            let rate = window.answered / window.seconds;
+            self.throughput = rate.max(self.throughput * THROUGHPUT_KEPT);
+        }
         let is_keeping_up = window.answered >= arrived - arrived.sqrt() / 2.0;
         self.keeping_up = f64::from(is_keeping_up) * (self.keeping_up + window.seconds);
         let has_kept_up = self.keeping_up > p.retry_seconds.max(p.step_latencies * window.seconds);
@@ -115,12 +123,13 @@ impl Observer {
         if has_kept_up || window.quick > p.observed_quick * window.answered.max(p.least_slow) {
             *self = Self {
                 arriving: self.arriving,
+                throughput: self.throughput,
                 ..Self::zeroed()
             };
             return;
         }
         // Silence is no sign by itself, since a pause ends well.
-        if !self.is_wary() && (is_keeping_up || window.answered == 0.0) {
+        if !self.is_wary() && (is_keeping_up || window.answered + window.lost == 0.0) {
             return;
         }
         self.lost += window.lost;
@@ -133,6 +142,8 @@ impl Observer {
             || self.standing > p.retry_seconds.max(p.firm_latencies * window.seconds);
         if is_hopeless && self.saturated.answered >= p.observed_arrivals {
             self.capacity = self.saturated.answered / self.saturated.seconds;
+        } else if window.answered == 0.0 && self.lost >= p.observed_arrivals {
+            self.capacity = self.throughput;
         }
     }
 }

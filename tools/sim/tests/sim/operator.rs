@@ -47,6 +47,18 @@ fn observing_gives_each_class_s_shed_share_within_ten_points() {
 }
 
 #[test]
+fn observing_reports_a_service_that_collapses_before_it_can_be_measured() {
+    for name in ["cold-thrash", "six-proxies"] {
+        let scenario = drills::named(name).scenario;
+        let [_, normal, background] = reported(&scenario, scenario.judged_from, "would_shed");
+        assert!(
+            normal > 50.0 && background > 75.0,
+            "{name}: {normal} and {background}"
+        );
+    }
+}
+
+#[test]
 fn observing_a_service_with_room_reports_nothing() {
     let has_room = |it: &Drill| it.group == Group::Harm || ["healthy", "jump"].contains(&it.name);
     for drill in drills::all(&Variation::default())
