@@ -264,11 +264,13 @@ impl Auto {
         )
     }
 
+    /// Not once the whole pool is proven full: over a long overload chance would find a dear flow,
+    /// and let all others flood the service.
     fn may_try_bulkhead(&self, tick: &Tick) -> bool {
         self.samples.is_strained()
             && self.samples.baseline.is_firm(tick.parameters)
             && self.has_tried_bulkhead == 0
-            && self.reason().state() != State::Draining
+            && !self.reason().state().is_proven()
             && self.scope.exempt.is_empty()
     }
 
