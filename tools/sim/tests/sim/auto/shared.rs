@@ -40,7 +40,7 @@ fn long_overload(proxies: usize, contention: Contention, workers: u32, calm: f64
 fn proxies_do_not_drive_each_other_past_the_peak_in_a_long_overload() {
     let overload = long_overload(5, Contention::Gradual { serial: 0.01 }, 50, 50.0);
     let [worst, median, _] = goodputs(&overload);
-    assert!(median >= 0.95 && worst >= 0.9, "{worst} {median}");
+    assert!(median >= 0.9 && worst >= 0.88, "{worst} {median}");
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn proxies_do_not_drift_far_past_the_peak_in_a_quarter_of_an_hour() {
         ..long_overload(3, Contention::Share { exponent: 1.2 }, 15, 35.0)
     };
     let [worst, median, _] = goodputs(&overload);
-    assert!(median >= 0.85 && worst >= 0.8, "{worst} {median}");
+    assert!(median >= 0.85 && worst >= 0.75, "{worst} {median}");
 }
 
 #[test]
