@@ -203,6 +203,8 @@ impl Auto {
         for (index, endpoint) in self.samples.endpoints.iter() {
             let is_exempt = self.scope.exempt.with(self.scope.set_aside).contains(index);
             let treatment = match state {
+                // Only requests that count in the limit count in the load.
+                _ if self.observer.capacity().is_some() => Treatment::Limited,
                 _ if is_exempt && state != State::Open => Treatment::Exempt,
                 State::Full | State::Draining if self.scope.affected.contains(index) => {
                     Treatment::Limited

@@ -120,3 +120,10 @@ fn the_load_is_known_below_capacity_from_a_fixed_limit_or_an_earlier_overload() 
         0.0
     );
 }
+
+#[test]
+fn observing_gives_the_load_too() {
+    let observing = policy(policy_with("mode", json!("observe")));
+    let load = load_percent(&drills::named("spike").scenario, observing);
+    assert!((load / 300.0 - 1.0).abs() <= 0.15, "{load}");
+}
