@@ -128,8 +128,8 @@ drills: all
 	@$(MAKE) --no-print-directory .cache/servers/installed
 	$(DRILL) run $(ARGS)
 
-cost: dist/calls-filter.wasm
-	@tools/setup envoy
+cost: dist/calls-filter.wasm dist/spillway
+	@tools/setup envoy cost
 	$(DRILL) cost $(ARGS)
 
 quota: all

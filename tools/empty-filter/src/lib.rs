@@ -16,5 +16,7 @@ impl Context for Filter {}
 impl proxy_wasm::traits::HttpContext for Filter {}
 
 proxy_wasm::main! {{
+    #[cfg(feature = "calls")]
+    proxy_wasm::set_root_context(|_| Box::new(Filter));
     proxy_wasm::set_http_context(|_, _| Box::new(Filter));
 }}

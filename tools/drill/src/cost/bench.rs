@@ -6,7 +6,7 @@ use anyhow::Context;
 use http::StatusCode;
 use spillway_rig::{Config, Pending, Way, eventually_eq};
 
-use super::process;
+use super::process::{self, Cores};
 use super::workload::{Driver, Workload};
 use crate::net::{Port, Server};
 use crate::{Proxy, Seconds};
@@ -20,13 +20,15 @@ pub struct Row {
     pub label: &'static str,
     pub config: Config,
     pub workload: Workload,
+    /// Whether Envoy keeps to one core, which the client and the service leave to it.
+    pub is_pinned: bool,
 }
 
 pub struct Bench {
     pub name: &'static str,
     pub label: &'static str,
     driver: Driver,
-    proxy: Proxy,
+    pub proxy: Proxy,
     _server: Server,
     /// Takes the only token or slot of a row that is about refusals.
     _blocker: Option<Pending>,
@@ -44,7 +46,13 @@ impl Bench {
                 }
             }
         });
+        // Envoy compiles the module on every core that it has.
+        process::pin(std::process::id(), Cores::Both)?;
         let proxy = Proxy::start(config).await?;
+        process::pin(std::process::id(), Cores::Client)?;
+        if row.is_pinned {
+            process::pin(proxy.envoy.pid(), Cores::Proxy)?;
+        }
         eprintln!("{}: Envoy is process {}", row.name, proxy.envoy.pid());
         let blocker = match row.workload.status {
             StatusCode::OK => None,
@@ -62,20 +70,24 @@ impl Bench {
 
     pub async fn send(&mut self, requests: u32) -> anyhow::Result<()> {
         let sent = self.driver.send(requests).await;
-        sent.with_context(|| format!("in the row {}:\n{}", self.name, self.proxy.envoy.log()))
+        sent.with_context(|| self.whereabouts())
     }
 
-    /// Gives V8 time to optimise the hot code, and has every caller seen once.
+    fn whereabouts(&self) -> String {
+        format!("in the row {}:\n{}", self.name, self.proxy.envoy.log())
+    }
+
+    /// Opens the connections and the pools, and has every caller seen once.
     pub async fn warm_up(&mut self) -> anyhow::Result<()> {
-        self.send(self.driver.workload.callers.max(10_000)).await
+        let Workload { callers, round, .. } = self.driver.workload;
+        self.send(callers.max(round)).await
     }
 
     /// Envoy's CPU time for each request of one round.
     pub async fn round(&mut self) -> anyhow::Result<Seconds> {
-        let requests = self.driver.workload.round;
         let before = self.cpu_time()?;
-        self.send(requests).await?;
-        Ok((self.cpu_time()? - before) / f64::from(requests))
+        let requests = self.driver.round().await;
+        Ok((self.cpu_time()? - before) / requests.with_context(|| self.whereabouts())?)
     }
 
     pub fn cpu_time(&self) -> anyhow::Result<Seconds> {

@@ -1,4 +1,4 @@
-//! The rows of each table.
+//! The rows of the tables that hold one filter, or one outcome, against another.
 
 use http::StatusCode;
 use serde_json::{Value, json};
@@ -12,13 +12,14 @@ use super::workload::Workload;
 use crate::run::Adaptive;
 
 /// Requests per second that no benchmark reaches.
-const AMPLE: u32 = 1_000_000;
+pub const AMPLE: u32 = 1_000_000;
 
 pub fn filters(options: &Options) -> Comparison {
     let native = bare()
         .before(local_rate_limit())
         // Any lower, and it refuses requests while it measures its baseline.
         .before(Adaptive::default().filter(64));
+    let calls = |policy| bare().policy(policy).module(&options.calls_module);
     let mut rows = vec![
         row("none", "No filter", bare()),
         row(
@@ -27,31 +28,49 @@ pub fn filters(options: &Options) -> Comparison {
             native,
         ),
         row("empty", "An empty proxy-wasm filter", empty(options)),
-        row(
-            "calls",
-            "Only the host calls that the next row needs",
-            bare().policy("null").module(&options.calls_module),
-        ),
-        row(
-            "spillway",
-            "Spillway: caller, class, a token bucket, the default limiter",
-            typical(options),
-        ),
+        row("twin", "The same again, to show the error", empty(options)),
         row(
             "default",
             "Spillway with an empty policy",
             spillway(options, json!({})),
         ),
+        row(
+            "default-calls",
+            "Only the host calls that it needs",
+            calls("{}"),
+        ),
+        row(
+            "bucket",
+            "Spillway with a caller, a class and a token bucket",
+            typical(options),
+        ),
+        row(
+            "bucket-calls",
+            "Only the host calls that it needs",
+            calls("{bucket: true}"),
+        ),
     ];
-    rows.extend(options.against.iter().map(|module| {
-        let config = typical(options).module(module);
-        row("against", "As `spillway`, with the other module", config)
-    }));
+    if let Some(module) = &options.against {
+        let (default, bucket) = (spillway(options, json!({})), typical(options));
+        let label = "With the other module";
+        rows.push(row("default-other", label, default.module(module)));
+        rows.push(row("bucket-other", label, bucket.module(module)));
+    }
     Comparison {
         title: "Filters",
         rows,
-        references: &["none", "empty", "calls"],
+        references: &["none", "native", "empty"],
+        rounds: 101,
     }
+}
+
+pub fn filters_under_wrk(options: &Options) -> Comparison {
+    let mut comparison = filters(options);
+    (comparison.title, comparison.rounds) = ("Filters under wrk", 9);
+    for row in &mut comparison.rows {
+        row.workload.is_by_wrk = true;
+    }
+    comparison
 }
 
 pub fn refusals(options: &Options) -> Comparison {
@@ -69,6 +88,7 @@ pub fn refusals(options: &Options) -> Comparison {
         title: "Refusals",
         rows: vec![served, throttled, shed],
         references: &["served"],
+        rounds: 31,
     }
 }
 
@@ -76,6 +96,7 @@ pub fn hot_key(options: &Options) -> Comparison {
     let on_eight_workers = |name, label, config: Config, callers| {
         let mut row = row(name, label, config.workers(8));
         (row.workload.connections, row.workload.callers) = (32, callers);
+        row.is_pinned = false;
         row
     };
     Comparison {
@@ -86,64 +107,7 @@ pub fn hot_key(options: &Options) -> Comparison {
             on_eight_workers("hot", "One caller", typical(options), 1),
         ],
         references: &["empty", "spread"],
-    }
-}
-
-pub fn rules(options: &Options) -> Comparison {
-    let with_rules = |name, label, count: u32| {
-        let rule = |number| {
-            let name = format!("api-{number}");
-            json!({"name": name, "match": {"path_prefix": format!("/api/{number}")}, "limit": AMPLE})
-        };
-        let policy = policy_with("rate_limits", (0..count).map(rule).collect());
-        let mut row = row(name, label, spillway(options, policy));
-        row.workload.paths = count;
-        row
-    };
-    Comparison {
-        title: "Rate limits by path prefix, all in use",
-        rows: vec![
-            with_rules("few", "10 rules", 10),
-            with_rules("many", "1,000 rules", 1000),
-        ],
-        references: &["few"],
-    }
-}
-
-pub fn callers(options: &Options) -> Comparison {
-    let with_callers = |name, label, callers| {
-        let mut row = row(name, label, remembering(options));
-        row.workload.callers = callers;
-        row
-    };
-    Comparison {
-        title: "Active callers",
-        rows: vec![
-            with_callers("few", "10 callers", 10),
-            with_callers("many", "100,000 callers", 100_000),
-        ],
-        references: &["few"],
-    }
-}
-
-pub fn waiters(options: &Options) -> Comparison {
-    let queued = || {
-        let queue = json!({"size": 10_000, "timeout": "60s"});
-        spillway(options, fixed_limit(16, queue))
-    };
-    let with_waiters = |name, label, waiters: u32| {
-        let mut row = row(name, label, queued());
-        row.workload.connections = 10;
-        (row.workload.streams, row.workload.round) = (waiters / 10, 20_000);
-        row
-    };
-    Comparison {
-        title: "HTTP/2 streams queueing for 16 slots",
-        rows: vec![
-            with_waiters("few", "100 streams", 100),
-            with_waiters("many", "10,000 streams", 10_000),
-        ],
-        references: &["few"],
+        rounds: 31,
     }
 }
 
@@ -153,6 +117,7 @@ pub fn row(name: &'static str, label: &'static str, config: Config) -> Row {
         label,
         config,
         workload: Workload::default(),
+        is_pinned: true,
     }
 }
 
@@ -170,11 +135,11 @@ pub fn remembering(options: &Options) -> Config {
     spillway(options, policy_with("rate_limits", json!([rule])))
 }
 
-fn empty(options: &Options) -> Config {
+pub fn empty(options: &Options) -> Config {
     bare().policy("null").module(&options.empty_module)
 }
 
-fn spillway(options: &Options, policy: Value) -> Config {
+pub fn spillway(options: &Options, policy: Value) -> Config {
     bare().policy(policy).module(&options.module)
 }
 
@@ -182,19 +147,27 @@ fn ample_bucket() -> Value {
     policy_with("rate_limits", json!([{"name": "api", "limit": AMPLE}]))
 }
 
-fn fixed_limit(limit: u32, queue: Value) -> Value {
+pub fn fixed_limit(limit: u32, queue: Value) -> Value {
     let mut policy = ample_bucket();
     policy["concurrency"] = json!({"algorithm": "fixed", "limit": limit});
     policy["queue"] = queue;
     policy
 }
 
+/// The job of `ample_bucket`: a bucket for each caller, and headers that say what is left of it.
 fn local_rate_limit() -> Value {
     let always = json!({"runtime_key": "always", "default_value": {"numerator": 100}});
+    let bucket = json!({"max_tokens": AMPLE, "tokens_per_fill": AMPLE, "fill_interval": "1s"});
+    let caller = json!({"header_name": "x-caller", "descriptor_key": "caller"});
     json!({"name": "local_ratelimit", "typed_config": {
         "@type": "type.googleapis.com/envoy.extensions.filters.http.local_ratelimit.v3.LocalRateLimit",
         "stat_prefix": "local",
-        "token_bucket": {"max_tokens": AMPLE, "tokens_per_fill": AMPLE, "fill_interval": "1s"},
+        "token_bucket": bucket,
+        "always_consume_default_token_bucket": false,
+        "rate_limits": [{"actions": [{"request_headers": caller}]}],
+        "descriptors": [{"entries": [{"key": "caller"}], "token_bucket": bucket}],
+        "max_dynamic_descriptors": 100_000,
+        "enable_x_ratelimit_headers": "DRAFT_VERSION_03",
         "filter_enabled": always,
         "filter_enforced": always,
     }})

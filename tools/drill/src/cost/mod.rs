@@ -1,8 +1,10 @@
 //! What the filter costs Envoy: CPU for each request, CPU while idle, memory and size.
 
 mod bench;
+mod commands;
 mod comparisons;
 mod footprint;
+mod growth;
 pub mod process;
 mod rounds;
 mod workload;
@@ -16,16 +18,16 @@ pub struct Options {
     /// The parts to run [default: all]
     #[arg(value_name = "PART")]
     parts: Vec<Part>,
-    /// The rows to run, with commas between, such as empty,spillway [default: all]
+    /// The rows to run, with commas between, such as empty,bucket [default: all]
     #[arg(long, value_delimiter = ',')]
     rows: Vec<String>,
-    /// How many rounds each row gets
-    #[arg(long, default_value_t = 31, value_parser = clap::value_parser!(u32).range(1..))]
-    rounds: u32,
+    /// How many rounds each row gets [default: from 9 to 101, by the part]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: Option<u32>,
     /// The Spillway module to load
     #[arg(long, value_name = "FILE", default_value = "dist/spillway.wasm")]
     module: PathBuf,
-    /// Another build of Spillway, to get a row in `filters`
+    /// Another build of Spillway, to get rows in `filters`
     #[arg(long, value_name = "FILE")]
     against: Option<PathBuf>,
     /// The module of the filter that does nothing
@@ -34,22 +36,33 @@ pub struct Options {
     /// The module of the filter that only makes host calls
     #[arg(long, value_name = "FILE", default_value = "dist/calls-filter.wasm")]
     calls_module: PathBuf,
+    /// The command to time
+    #[arg(long, value_name = "FILE", default_value = "dist/spillway")]
+    cli: PathBuf,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Part {
     /// Spillway beside no filter, Envoy's own filters and an empty Wasm filter
     Filters,
+    /// The same, with wrk as the client
+    Wrk,
     /// Throttling and shedding, beside serving
     Refusals,
     /// Eight workers on one rate-limit key
     HotKey,
-    /// 10 and 1,000 rate limits
+    /// 100 and 1,000 rules of each kind
     Rules,
-    /// 10 and 100,000 callers
-    Callers,
-    /// A queue of 100 and of 10,000
-    Waiters,
+    /// 1 and 200 regexes, on long paths
+    Regexes,
+    /// Few and many callers, and waiters
+    Crowds,
+    /// The status and the dashboard
+    Admin,
+    /// 50 and 500 clusters with one request a second each
+    Clusters,
+    /// Reloads, and each command of the CLI
+    Commands,
     /// A proxy with no traffic
     Idle,
     /// A million distinct callers
@@ -66,13 +79,18 @@ pub async fn measure(options: &Options) -> anyhow::Result<()> {
     };
     for part in parts {
         let compare = async |comparison| rounds::compare(comparison, options).await;
+        let compare_pairs = async |pairs| rounds::compare_pairs(pairs, options).await;
         let result = match part {
             Part::Filters => compare(comparisons::filters(options)).await,
+            Part::Wrk => compare(comparisons::filters_under_wrk(options)).await,
             Part::Refusals => compare(comparisons::refusals(options)).await,
             Part::HotKey => compare(comparisons::hot_key(options)).await,
-            Part::Rules => compare(comparisons::rules(options)).await,
-            Part::Callers => compare(comparisons::callers(options)).await,
-            Part::Waiters => compare(comparisons::waiters(options)).await,
+            Part::Rules => compare_pairs(growth::rules(options)).await,
+            Part::Regexes => compare_pairs(growth::regexes(options)).await,
+            Part::Crowds => compare_pairs(growth::crowds(options)).await,
+            Part::Admin => compare_pairs(growth::admin(options)).await,
+            Part::Clusters => footprint::clusters(options).await,
+            Part::Commands => commands::commands(options).await,
             Part::Idle => footprint::idle(options).await,
             Part::Memory => footprint::memory(options).await,
             Part::Size => footprint::size(options),

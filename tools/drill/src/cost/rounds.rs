@@ -1,12 +1,10 @@
 //! Compares rows in short, interleaved rounds, so that a noisy machine disturbs all of them alike.
 
 use anyhow::ensure;
+use spillway_sim::statistics::quantile;
 
 use super::Options;
 use super::bench::{Bench, Row};
-use super::workload::Workload;
-use spillway_sim::statistics::quantile;
-
 use crate::table::Table;
 
 pub struct Comparison {
@@ -14,7 +12,11 @@ pub struct Comparison {
     pub rows: Vec<Row>,
     /// Each of these rows gets a column of ratios to it.
     pub references: &'static [&'static str],
+    pub rounds: u32,
 }
+
+/// One job at two sizes. The name of the first row is the pair's, and the labels are the sizes.
+pub type Pair = [Row; 2];
 
 struct Measured {
     bench: Bench,
@@ -23,14 +25,40 @@ struct Measured {
 }
 
 pub async fn compare(comparison: Comparison, options: &Options) -> anyhow::Result<String> {
-    let mut rows = comparison.rows;
-    let names: Vec<_> = rows.iter().map(|row| row.name).collect();
-    rows.retain(|row| options.rows.is_empty() || options.rows.iter().any(|it| it == row.name));
-    ensure!(!rows.is_empty(), "this part has the rows {names:?}");
-    // Longer rounds are fewer, to take the same time.
-    let requests = rows[0].workload.round;
-    let rounds = (options.rounds * Workload::default().round).div_ceil(requests);
+    let rows = chosen(comparison.rows, |row| row.name, options)?;
+    let rounds = options.rounds.unwrap_or(comparison.rounds);
+    let measured = measure(rows, rounds).await?;
+    let (title, table) = (comparison.title, table(&measured, comparison.references));
+    Ok(format!("{title}, {rounds} rounds\n\n{table}"))
+}
 
+pub async fn compare_pairs(pairs: Vec<Pair>, options: &Options) -> anyhow::Result<String> {
+    let rounds = options.rounds.unwrap_or(15);
+    let mut table = Table::new(["Row", "Small", "µs", "Large", "µs", "Ratio"]);
+    for pair in chosen(pairs, |pair| pair[0].name, options)? {
+        let measured = measure(pair.into(), rounds).await?;
+        let sizes = (measured.iter()).flat_map(|row| [row.bench.label.into(), median(row)]);
+        let name = format!("`{}`", measured[0].bench.name);
+        table.push(
+            [name]
+                .into_iter()
+                .chain(sizes)
+                .chain([ratio(&measured[1], &measured[0])]),
+        );
+    }
+    Ok(format!(
+        "CPU per request at two sizes, {rounds} rounds\n\n{table}"
+    ))
+}
+
+fn chosen<T>(mut all: Vec<T>, name: fn(&T) -> &str, options: &Options) -> anyhow::Result<Vec<T>> {
+    let names = Vec::from_iter(all.iter().map(name)).join(", ");
+    all.retain(|row| options.rows.is_empty() || options.rows.iter().any(|it| it == name(row)));
+    ensure!(!all.is_empty(), "this part has the rows {names}");
+    Ok(all)
+}
+
+async fn measure(rows: Vec<Row>, rounds: u32) -> anyhow::Result<Vec<Measured>> {
     let mut measured = Vec::new();
     for row in rows {
         let mut bench = Bench::start(row).await?;
@@ -38,18 +66,14 @@ pub async fn compare(comparison: Comparison, options: &Options) -> anyhow::Resul
         let micros = Vec::new();
         measured.push(Measured { bench, micros });
     }
-    for _ in 0..rounds {
+    for round in 0..rounds {
         let mut order: Vec<_> = measured.iter_mut().collect();
-        fastrand::Rng::with_seed(order[0].micros.len() as u64).shuffle(&mut order);
+        fastrand::Rng::with_seed(round.into()).shuffle(&mut order);
         for row in order {
             row.micros.push(1e6 * row.bench.round().await?);
         }
     }
-    Ok(format!(
-        "{}: median (quartiles) of {rounds} rounds of {requests} requests\n\n{}",
-        comparison.title,
-        table(&measured, comparison.references)
-    ))
+    Ok(measured)
 }
 
 fn table(measured: &[Measured], references: &[&str]) -> Table {
@@ -58,30 +82,30 @@ fn table(measured: &[Measured], references: &[&str]) -> Table {
     let ratio_headings = references
         .iter()
         .map(|row| format!("× `{}`", row.bench.name));
-    let headings = ["Row", "", "CPU per request, µs"].map(String::from);
+    let headings = ["Row", "", "µs"].map(String::from);
     let mut table = Table::new(headings.into_iter().chain(ratio_headings));
     for row in measured {
-        let mut cells = vec![
-            format!("`{}`", row.bench.name),
-            row.bench.label.to_owned(),
-            spread(&row.micros, 1),
-        ];
-        cells.extend(references.iter().map(|reference| ratio(row, reference)));
-        table.push(cells);
+        let (name, label) = (format!("`{}`", row.bench.name), row.bench.label.into());
+        let ratios = references.iter().map(|reference| ratio(row, reference));
+        table.push([name, label, median(row)].into_iter().chain(ratios));
     }
     table
 }
 
-/// Taken round by round, which cancels slow changes in the machine's speed.
-fn ratio(row: &Measured, reference: &Measured) -> String {
-    if row.bench.name == reference.bench.name {
-        return "1".into();
-    }
-    let pairs = row.micros.iter().zip(&reference.micros);
-    spread(&pairs.map(|(own, base)| own / base).collect::<Vec<_>>(), 2)
+fn median(row: &Measured) -> String {
+    format!("{:.1}", quantile(row.micros.iter().copied(), 0.5))
 }
 
-fn spread(values: &[f64], decimals: usize) -> String {
-    let [low, median, high] = [0.25, 0.5, 0.75].map(|it| quantile(values.iter().copied(), it));
-    format!("{median:.decimals$} ({low:.decimals$}–{high:.decimals$})")
+/// The median and its 95% interval. Ratios are taken round by round, which cancels slow changes in
+/// the machine's speed.
+fn ratio(row: &Measured, reference: &Measured) -> String {
+    if std::ptr::eq(row, reference) {
+        return "1".into();
+    }
+    let ratios = (row.micros.iter().zip(&reference.micros)).map(|(own, base)| own / base);
+    // The number of rounds under the true median is binomial.
+    let margin = (0.98 / (ratios.len() as f64).sqrt()).min(0.5);
+    let [low, median, high] =
+        [0.5 - margin, 0.5, 0.5 + margin].map(|share| quantile(ratios.clone(), share));
+    format!("{median:.2} ({low:.2}–{high:.2})")
 }

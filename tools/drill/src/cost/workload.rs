@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use anyhow::ensure;
 use http::{StatusCode, Version};
@@ -10,6 +11,10 @@ use http_body_util::BodyExt;
 use tokio::task::JoinSet;
 
 use crate::net::{Pool, get, pool};
+use crate::run::wrk;
+
+const ADMIN_PATH: &str = "/.spillway";
+pub const TOKEN: &str = "benchmark";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Workload {
@@ -20,8 +25,12 @@ pub struct Workload {
     pub round: u32,
     /// Requests take these in turn.
     pub callers: u32,
-    /// Requests take `/api/0/items` and so on in turn.
-    pub paths: u32,
+    /// The path of the request with this number.
+    pub path: fn(u32) -> String,
+    /// Each lane waits so long between the starts of its requests.
+    pub interval: Option<Duration>,
+    /// wrk sends the requests, for a second in each round.
+    pub is_by_wrk: bool,
     /// Any other answer means that the row measures the wrong thing, and ends the benchmark.
     pub status: StatusCode,
 }
@@ -33,7 +42,9 @@ impl Default for Workload {
             streams: 1,
             round: 2000,
             callers: 10,
-            paths: 1,
+            path: |_| "/api/0/items".into(),
+            interval: None,
+            is_by_wrk: false,
             status: StatusCode::OK,
         }
     }
@@ -62,6 +73,22 @@ impl Driver {
         }
     }
 
+    /// Gives the number of requests.
+    pub async fn round(&mut self) -> anyhow::Result<f64> {
+        let workload = self.workload;
+        if !workload.is_by_wrk {
+            return self
+                .send(workload.round)
+                .await
+                .map(|()| workload.round.into());
+        }
+        let url = format!("http://{}{}", self.proxy, (workload.path)(0));
+        let headers = ["x-request-class: normal", "x-caller: caller-0"];
+        let tally = wrk::run(&url, &headers, workload.connections, (1.0, 2.0)).await?;
+        ensure!(tally.shed == 0, "{} requests were refused", tally.shed);
+        Ok(tally.served as f64)
+    }
+
     pub async fn send(&mut self, requests: u32) -> anyhow::Result<()> {
         let next = Arc::new(AtomicU32::new(self.sent));
         self.sent += requests;
@@ -87,9 +114,16 @@ async fn lane(
     workload: Workload,
     numbers: impl Iterator<Item = u32>,
 ) -> anyhow::Result<()> {
+    let mut turns = workload.interval.map(tokio::time::interval);
     for number in numbers {
-        let path = format!("/api/{}/items", number % workload.paths);
-        let request = get(proxy, &path, "normal", number % workload.callers);
+        if let Some(turns) = &mut turns {
+            turns.tick().await;
+        }
+        let path = (workload.path)(number);
+        let mut request = get(proxy, &path, "normal", number % workload.callers);
+        if path.starts_with(ADMIN_PATH) {
+            (request.headers_mut()).insert("x-spillway-token", TOKEN.try_into()?);
+        }
         let (head, body) = connection.request(request).await?.into_parts();
         let body = body.collect().await?.to_bytes();
         ensure!(

@@ -4,7 +4,7 @@ mod contender;
 mod rivals;
 mod stage;
 mod tiers;
-mod wrk;
+pub(crate) mod wrk;
 
 use std::convert::Infallible;
 use std::num::NonZeroU16;

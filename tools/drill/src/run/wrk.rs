@@ -12,6 +12,7 @@ use anyhow::{Context, ensure};
 use spillway_sim::{Marks, Outcome, Point, Scenario, Tally};
 use tokio::process::Command;
 
+use crate::Seconds;
 use crate::driver::{LOAD_HEADER, Played};
 use crate::net::{Port, Server};
 
@@ -43,28 +44,12 @@ pub async fn play(scenario: &Scenario, proxy: SocketAddr, host: &Host) -> anyhow
     let load = &scenario.loads[0];
     let mut timeline = Vec::new();
     for rate in &load.rates {
-        let seconds = |span: f64| format!("{}s", span.ceil());
-        let output = Command::new("wrk")
-            .args(["--threads", "1", "--connections", &rate.clients.to_string()])
-            .args([
-                "--duration",
-                &seconds(scenario.interval),
-                "--timeout",
-                &seconds(load.deadline),
-            ])
-            .args(["--header", &format!("{LOAD_HEADER}: 0")])
-            .arg(format!("http://{proxy}{}", load.path))
-            .kill_on_drop(true)
-            .output()
-            .await
-            .context("cannot run wrk: is it installed?")?;
-        let printed = String::from_utf8_lossy(&output.stdout);
-        ensure!(
-            output.status.success(),
-            "wrk failed: {printed}{}",
-            String::from_utf8_lossy(&output.stderr)
+        let (url, header) = (
+            format!("http://{proxy}{}", load.path),
+            format!("{LOAD_HEADER}: 0"),
         );
-        let mut tally = tally(&printed).with_context(|| format!("wrk printed: {printed}"))?;
+        let spans = (scenario.interval, load.deadline);
+        let mut tally = run(&url, &[&header], rate.clients, spans).await?;
         tally.degraded = host.marked.swap(0, Ordering::Relaxed).min(tally.served);
         timeline.push(Point {
             at: rate.at,
@@ -85,6 +70,36 @@ pub async fn play(scenario: &Scenario, proxy: SocketAddr, host: &Host) -> anyhow
         outcome,
         disturbances: Vec::new(),
     })
+}
+
+pub async fn run(
+    url: &str,
+    headers: &[&str],
+    connections: impl ToString,
+    (duration, timeout): (Seconds, Seconds),
+) -> anyhow::Result<Tally> {
+    let seconds = |span: Seconds| format!("{}s", span.ceil());
+    let output = Command::new("wrk")
+        .args(["--threads", "1", "--connections", &connections.to_string()])
+        .args([
+            "--duration",
+            &seconds(duration),
+            "--timeout",
+            &seconds(timeout),
+        ])
+        .args(headers.iter().flat_map(|header| ["--header", header]))
+        .arg(url)
+        .kill_on_drop(true)
+        .output()
+        .await
+        .context("cannot run wrk: is it installed?")?;
+    let printed = String::from_utf8_lossy(&output.stdout);
+    ensure!(
+        output.status.success(),
+        "wrk failed: {printed}{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    tally(&printed).with_context(|| format!("wrk printed: {printed}"))
 }
 
 /// The service fails nothing, so every error is the proxy's refusal.
