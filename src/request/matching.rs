@@ -1,6 +1,6 @@
 //! A policy's `match`.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
 use ipnet::IpNet;
 
@@ -133,11 +133,13 @@ pub(super) struct PathMatches {
     normal: RegexMatches,
     raw: RegexMatches,
     lower: RegexMatches,
+    /// Of the budget that all three searches share.
+    spent: Cell<usize>,
 }
 
 impl PathTest {
     fn holds(&self, stance: Stance, request: &Request) -> bool {
-        let accepts = |spelling| self.accepts(spelling, request);
+        let accepts = |spelling| self.accepts(spelling, stance, request);
         match stance {
             Stance::Restricts => accepts(Spelling::Normal),
             Stance::Grants => accepts(Spelling::Raw) && accepts(Spelling::Normal),
@@ -149,14 +151,21 @@ impl PathTest {
         }
     }
 
-    fn accepts(&self, spelling: Spelling, request: &Request) -> bool {
+    fn accepts(&self, spelling: Spelling, stance: Stance, request: &Request) -> bool {
         let path = request.path_in(spelling);
         match (self, spelling) {
             (Self::Listed(patterns), Spelling::Raw) => patterns.accept_raw(path),
             (Self::Listed(patterns), _) => patterns.accept_normal(path),
             (Self::Regex(regexes), _) => {
-                let found = request.regex_matches(spelling);
-                regexes.iter().any(|regex| regex.accepts(path, found))
+                let (found, spent) = (
+                    request.regex_matches(spelling),
+                    &request.path_matches().spent,
+                );
+                // A path that is too dear to decide must gain nothing by that.
+                let in_doubt = stance != Stance::Grants;
+                regexes
+                    .iter()
+                    .any(|it| it.accepts(path, found, spent).unwrap_or(in_doubt))
             }
         }
     }

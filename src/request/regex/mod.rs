@@ -2,22 +2,21 @@
 //!
 //! regex-lite decides what loads and what it means, but runs each regex alone, in time that grows
 //! with both its size and the path's. So requests meet one lazy DFA instead, which builds its
-//! states as paths need them and then takes one table look-up for each byte.
+//! states as paths need them and then takes one table look-up for each byte. Some sets have
+//! so many states that a path can be made to need a new one at each byte, so a request has a budget.
 
+mod set;
 mod syntax;
 mod trie;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
-use regex_automata::hybrid::dfa::{Cache, DFA};
-use regex_automata::{Anchored, Input, MatchKind, PatternID, PatternSet};
+use regex_automata::{PatternID, PatternSet};
 use regex_lite::{Regex, RegexBuilder};
 
+use set::RegexSet;
 use trie::Trie;
-
-/// Of DFA states, for each worker. When it is full it is emptied, and the search goes on.
-const CACHE_BYTES: usize = 4 << 20;
 
 /// One regex of a set. It is anchored at both ends and ignores the case of ASCII letters.
 #[derive(Clone, Debug)]
@@ -39,37 +38,30 @@ impl PathRegex {
         self.alone.is_match(path)
     }
 
-    /// The first regex to ask searches for all, and leaves the result in `found`.
-    pub(super) fn accepts(&self, path: &[u8], found: &RegexMatches) -> bool {
+    /// The first regex to ask searches for all, and leaves the result in `found`. `None` if the
+    /// request has run out of budget, of which `spent` keeps count.
+    pub(super) fn accepts(
+        &self,
+        path: &[u8],
+        found: &RegexMatches,
+        spent: &Cell<usize>,
+    ) -> Option<bool> {
         match self.id.zip(self.set.get()) {
-            Some((id, set)) => found.0.get_or_init(|| set.search(path)).contains(id),
-            None => self.is_match(&String::from_utf8_lossy(path)),
+            Some((id, set)) => Some(
+                found
+                    .0
+                    .get_or_init(|| set.search(path, spent))
+                    .as_ref()?
+                    .contains(id),
+            ),
+            None => Some(self.is_match(&String::from_utf8_lossy(path))),
         }
     }
 }
 
 /// Which regexes match one path, once that is known.
 #[derive(Default)]
-pub(super) struct RegexMatches(OnceCell<PatternSet>);
-
-#[derive(Debug)]
-struct RegexSet {
-    dfa: DFA,
-    cache: RefCell<Cache>,
-}
-
-impl RegexSet {
-    fn search(&self, path: &[u8]) -> PatternSet {
-        let path = String::from_utf8_lossy(path);
-        let input = Input::new(path.as_bytes()).anchored(Anchored::Yes);
-        let mut found = PatternSet::new(self.dfa.pattern_len());
-        if let Ok(mut cache) = self.cache.try_borrow_mut() {
-            // It fails only under settings that let it give up, and it has none.
-            let _ = (self.dfa).try_which_overlapping_matches(&mut cache, &input, &mut found);
-        }
-        found
-    }
-}
+pub(super) struct RegexMatches(OnceCell<Option<PatternSet>>);
 
 /// Collects a policy's regexes. They share one pass once it is finished.
 #[derive(Default)]
@@ -111,17 +103,8 @@ impl RegexSetBuilder {
         let Some(trie) = self.trie else {
             return Ok(());
         };
-        let config = DFA::config()
-            .match_kind(MatchKind::All)
-            .cache_capacity(CACHE_BYTES)
-            // A huge set gets the least cache that it can work with, rather than an error.
-            .skip_cache_capacity_check(true);
-        let dfa = DFA::builder()
-            .configure(config)
-            .build_from_nfa(trie.into_nfa()?);
-        let dfa = dfa.map_err(|cause| cause.to_string())?;
-        let cache = RefCell::new(dfa.create_cache());
-        self.set.get_or_init(|| RegexSet { dfa, cache });
+        let set = RegexSet::new(trie.into_nfa()?)?;
+        self.set.get_or_init(|| set);
         Ok(())
     }
 }

@@ -59,8 +59,8 @@ fn random_regexes_load_and_match_in_a_set_as_they_do_alone() {
                 let expected = regex.is_match(&path);
                 let source = regex.as_written();
                 assert_eq!(
-                    regex.accepts(path.as_bytes(), &found),
-                    expected,
+                    regex.accepts(path.as_bytes(), &found, &Default::default()),
+                    Some(expected),
                     "{source:?} on {path:?}"
                 );
                 matched += usize::from(expected);
@@ -101,15 +101,40 @@ fn a_long_path_builds_few_states_for_many_regexes() {
         let policy = policy(&format!("rate_limits: [{rules}]"));
         let mut rng = fastrand::Rng::with_seed(2);
         let middle: String = (0..6_000)
-            .map(|_| format!("/export{}", rng.u32(..2_000)))
+            .map(|_| format!("/export{}", rng.u32(1..2_000)))
             .collect();
         let sample = get(format!("/api{middle}/export7"));
         let built = allocation_counter::measure(|| {
             let count = sample.under(&policy, |request| {
                 policy.rate_limits.matching(request).count()
             });
-            assert!(count > 0, "{shape}");
+            // With no budget left, all would match.
+            assert!((1..200).contains(&count), "{shape}: {count}");
         });
         assert!(built.count_total < 1_500, "{shape}: {built:?}");
     }
+}
+
+#[test]
+fn a_path_that_is_too_dear_to_decide_gains_nothing() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let noise: String = (0..60_000).map(|_| ['a', 'b'][rng.usize(..2)]).collect();
+    let limited = policy("rate_limits: [{name: a, limit: 1, match: {path_regex: '.*a.{20}'}}]");
+    let exempt = policy("exempt: [{path_regex: '.*a.{20}'}]");
+    let holds = |start: &str, end: char| {
+        let sample = get(format!("/{start}{end}{}", "b".repeat(20)));
+        let mut found = [false; 2];
+        let built = allocation_counter::measure(|| {
+            found = [
+                sample.under(&limited, |it| limited.rate_limits.first(it).is_some()),
+                sample.under(&exempt, |it| exempt.exempt.first(it).is_some()),
+            ];
+        });
+        assert!(built.count_total < 10_000, "{built:?}");
+        found
+    };
+    assert_eq!(holds(&noise, 'a'), [true, false]);
+    assert_eq!(holds(&noise, 'b'), [true, false]);
+    assert_eq!(holds(&noise[40_000..40_230], 'a'), [true, true]);
+    assert_eq!(holds(&noise[50_000..50_230], 'b'), [false, false]);
 }
