@@ -21,6 +21,8 @@ const DECISIONS_PER_WAKE: usize = 32;
 const RULE_COMPARISONS: usize = 500_000;
 const MOST_RULES_LOGGED: usize = 10;
 
+const MARKS: [&str; 2] = [BROWNOUT, FEATURE_DISABLED];
+
 const UNVERIFIED_ADDRESS: &str = "Envoy takes the client's address from X-Forwarded-For, which clients can forge, so such \
     requests count as one caller and match no `source`. Set `use_remote_address: true` on the listener, or \
     `address.trusted_hops` in the policy, or name a `caller`.";
@@ -49,6 +51,8 @@ pub struct Driver {
     policy: Rc<Policy>,
     namespace: Namespace,
     configured_at: Micros,
+    /// The last reading of the clock.
+    now: Micros,
     worker: Option<Worker>,
     mailbox: u32,
     /// The wall clock less the monotonic one, as of the last tick. It saves a host call each callback.
@@ -72,6 +76,7 @@ impl Driver {
             policy,
             namespace,
             configured_at,
+            now: configured_at,
             worker: None,
             mailbox: 0,
             wall_offset: host.wall().wrapping_sub(configured_at),
@@ -93,23 +98,24 @@ impl Driver {
         has_body: bool,
     ) -> Option<Decision> {
         let policy = Rc::clone(&self.policy);
-        let read =
-            |headers| Request::new(headers, attributes, &policy.identity).with_body(has_body);
-        let request = read(headers);
+        let mut request = Request::new(headers, attributes, &policy.identity);
         if let Some(admin) = &policy.admin {
             admin::credential_headers(admin, &request)
                 .for_each(|it| host.remove_request_header(it));
         }
         // Only those present, since even removing an absent header clears Envoy's route cache.
-        let forged = forged_marks(&policy, &request);
-        if forged.is_empty() {
-            return self.decide(host, id, &request);
+        if has_marks(&request) && are_marks_forged(&policy, &request) {
+            let forged = MARKS
+                .into_iter()
+                .filter(|mark| request.header(mark).is_some());
+            forged.for_each(|mark| host.remove_request_header(mark));
+            let is_kept = |(name, _): &Header| MARKS.iter().all(|mark| mark.as_bytes() != *name);
+            let kept = Vec::from_iter(headers.iter().copied().filter(is_kept));
+            // Read afresh, since a mark could have chosen the route or a rule.
+            return self.on_request(host, id, &kept, attributes, has_body);
         }
-        forged.iter().for_each(|it| host.remove_request_header(it));
-        let is_kept = |(name, _): &Header| forged.iter().all(|mark| mark.as_bytes() != *name);
-        let kept = Vec::from_iter(headers.iter().copied().filter(is_kept));
-        // Read afresh, since a mark could have chosen the route or a rule.
-        self.decide(host, id, &read(&kept))
+        request.has_body = has_body;
+        self.decide(host, id, &request)
     }
 
     /// Any later callback of a request. It costs no host call if the worker is done with that request.
@@ -119,8 +125,10 @@ impl Driver {
         id: RequestId,
         event: Event,
     ) -> Option<Decision> {
-        self.worker.as_ref().filter(|worker| worker.follows(id))?;
-        self.run(host, |worker, cx| worker.on_event(cx, id, event))?
+        if self.worker.as_ref()?.needs_time_for(id)? {
+            self.now = host.now();
+        }
+        self.resume(host, |worker, cx| worker.on_event(cx, id, event))?
     }
 
     pub fn on_admin_body(
@@ -208,34 +216,51 @@ impl Driver {
         host: &mut impl Host,
         act: impl FnOnce(&mut Worker, &mut Context) -> T,
     ) -> Option<T> {
-        let now = host.now();
-        let mut cx = Context {
-            now,
-            wall: now.wrapping_add(self.wall_offset),
+        self.now = host.now();
+        if self.worker.is_none() {
+            self.join(host);
+        }
+        self.resume(host, act)
+    }
+
+    /// The same at the last reading of the clock.
+    fn resume<T>(
+        &mut self,
+        host: &mut impl Host,
+        act: impl FnOnce(&mut Worker, &mut Context) -> T,
+    ) -> Option<T> {
+        let (worker, mut cx) = self.parts(host);
+        let result = worker.as_mut().map(|worker| act(worker, &mut cx));
+        if !self.effects.is_empty() {
+            self.carry_out_effects(host);
+        }
+        result
+    }
+
+    #[cold]
+    fn join(&mut self, host: &impl Host) {
+        let (policy, namespace) = (Rc::clone(&self.policy), self.namespace.clone());
+        let configured_at = self.configured_at;
+        let (worker, mut cx) = self.parts(host);
+        *worker = Worker::join(&mut cx, policy, &namespace, configured_at, || {
+            host.profile()
+        })
+        .ok();
+        if worker.is_none() {
+            cx.stats.count("spillway_faults_total", &[]);
+        }
+    }
+
+    fn parts<'a>(&'a mut self, host: &'a impl Host) -> (&'a mut Option<Worker>, Context<'a>) {
+        let cx = Context {
+            now: self.now,
+            wall: self.now.wrapping_add(self.wall_offset),
             store: host.store(),
             rng: &mut self.rng,
             stats: &mut self.stats,
             effects: &mut self.effects,
         };
-        if self.worker.is_none() {
-            let (policy, profile) = (Rc::clone(&self.policy), || host.profile());
-            self.worker = Worker::join(
-                &mut cx,
-                policy,
-                &self.namespace,
-                self.configured_at,
-                profile,
-            )
-            .ok();
-        }
-        let result = self.worker.as_mut().map(|worker| act(worker, &mut cx));
-        if result.is_none() {
-            self.stats.count("spillway_faults_total", &[]);
-        }
-        if !self.effects.is_empty() {
-            self.carry_out_effects(host);
-        }
-        result
+        (&mut self.worker, cx)
     }
 
     fn carry_out_effects(&mut self, host: &mut impl Host) {
@@ -267,11 +292,11 @@ impl Driver {
     }
 }
 
-/// The marks that the request came with and may not keep.
-fn forged_marks(policy: &Policy, request: &Request) -> Vec<&'static str> {
-    let is_trusted = || (policy.trust_marks.as_ref()).is_some_and(|it| it.holds(request));
-    let is_forged = |mark: &&str| {
-        request.header(mark).is_some() && policy.mode == Mode::Enforce && !is_trusted()
-    };
-    Vec::from_iter([BROWNOUT, FEATURE_DISABLED].into_iter().filter(is_forged))
+fn has_marks(request: &Request) -> bool {
+    request.header(BROWNOUT).is_some() || request.header(FEATURE_DISABLED).is_some()
+}
+
+fn are_marks_forged(policy: &Policy, request: &Request) -> bool {
+    policy.mode == Mode::Enforce
+        && !(policy.trust_marks.as_ref()).is_some_and(|it| it.holds(request))
 }

@@ -22,6 +22,7 @@ pub mod degrade;
 pub mod driver;
 pub mod fleet;
 mod gate;
+mod ids;
 pub mod membership;
 pub mod policy;
 pub mod pool;

@@ -31,7 +31,7 @@ impl Onward {
 
     /// Call if the request is paused.
     pub fn keep_timeouts(&mut self, request: &Request) {
-        self.timeouts = Timeouts::of(request);
+        self.timeouts = request.timeouts();
     }
 
     pub fn edits(self, waited: Micros) -> impl Iterator<Item = HeaderEdit> {
@@ -44,7 +44,8 @@ impl Onward {
 /// Until its client, or the first client of its chain, stops waiting.
 pub fn time_left(request: &Request, wall: Micros) -> Option<Micros> {
     let inherited = request.baggage().deadline.map(|it| it.saturating_sub(wall));
-    Timeouts::of(request)
+    request
+        .timeouts()
         .shortest()
         .into_iter()
         .chain(inherited)

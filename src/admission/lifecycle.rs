@@ -69,13 +69,13 @@ pub struct Lifecycle<'a, 'cx> {
     pub decision: Option<Decision>,
 }
 
-impl Lifecycle<'_, '_> {
+impl<'a> Lifecycle<'a, '_> {
     pub fn advance(&mut self, state: &mut RequestState, stage: Stage, event: Event) -> Stage {
         let now = self.cx.now;
         match (stage, event) {
             (Stage::Arrived, Event::Headers(request)) => {
                 let stage = self.judge(state, request);
-                if !matches!(stage, Stage::Forwarded | Stage::Ended) {
+                if !matches!(stage, Stage::Forwarded | Stage::Refused | Stage::Ended) {
                     state.onward.get_or_insert_default().keep_timeouts(request);
                 }
                 stage
@@ -140,7 +140,6 @@ impl Lifecycle<'_, '_> {
             }
             (Stage::Forwarded, Event::Done(attributes)) => {
                 self.rates.finish(self.cx, state, attributes);
-                self.timers.cancel_release(state.id);
                 self.record_release(state);
                 if let Some(breakdown) = self.recorder.breakdown(state) {
                     breakdown.finish(state.id, attributes);
@@ -153,7 +152,8 @@ impl Lifecycle<'_, '_> {
             }
 
             (Stage::Refused, Event::ResponseHeaders(head, _)) => {
-                let edits = reply::refusal_edits(self.policy, state.client, || head.names());
+                let names = || (!head.forbids_caching()).then(|| head.names());
+                let edits = reply::refusal_edits(self.policy, state.client, names);
                 self.decision = Some(Action::Pass(edits).into());
                 Stage::Ended
             }
@@ -244,6 +244,9 @@ impl Lifecycle<'_, '_> {
     }
 
     fn consult_switches(&mut self, state: &mut RequestState, request: &Request) -> Option<Block> {
+        if !self.switches.table.current().may_decide(self.policy) {
+            return None;
+        }
         let view = state.pool().map(|pool| pool.view());
         let decided =
             self.switches
@@ -286,7 +289,10 @@ impl Lifecycle<'_, '_> {
             (false, true) => permit.acquire(self.cx, self.membership, class, |it| waiter(Some(it))),
             (false, false) => Entry::Refused(ShedReason::CallerLimit),
         };
-        (self.switches).notice(self.cx, self.membership, permit.pool(), 0);
+        // A request that takes a spare slot learns nothing of the pool that the tick has not seen.
+        if permit.is_near_limit() {
+            (self.switches).notice(self.cx, self.membership, permit.pool(), 0);
+        }
         if is_observed && !is_under_cap {
             self.spare(state, "would_shed", ShedReason::CallerLimit.name());
         }
@@ -303,28 +309,16 @@ impl Lifecycle<'_, '_> {
 
     /// Sends the request on, with the marks that apply now. It holds a slot if it has a pool.
     fn forward(&mut self, state: &mut RequestState) -> Stage {
-        let (policy, view) = (self.policy, state.permit.as_ref().map(Permit::view));
-        let marks =
-            self.switches
-                .table
-                .current()
-                .marks(self.cx, policy, &state.candidates, view.as_ref());
-        if marks.observed_brownout || !marks.observed_disabled.is_empty() {
-            let feature = first_feature(policy, &marks.observed_disabled);
-            self.spare(state, "would_brown_out", feature);
+        let (mut edits, mut outcome, mut rule) = (Vec::new(), SERVED, NONE);
+        if self.switches.table.current().may_mark() {
+            (outcome, rule) = self.mark(state);
+            edits = reply::request_edits(self.policy, &state.marks);
         }
-        let is_degraded = marks.brownout.is_some() || !marks.disabled.is_empty();
-        let outcome = if is_degraded { "browned_out" } else { SERVED };
-        let (mut edits, waited) = (
-            reply::request_edits(policy, &marks),
-            state.waited(self.cx.now),
-        );
+        let waited = state.waited(self.cx.now);
         if let Some(onward) = state.onward.take() {
             edits.extend(onward.edits(waited));
         }
-        let pass = Action::Pass(edits);
-        self.decide(state, pass, outcome, first_feature(policy, &marks.disabled));
-        state.marks = marks;
+        self.decide(state, Action::Pass(edits), outcome, rule);
         if let Some(permit) = &mut state.permit {
             permit.forward(self.cx, self.membership, state.has_body, waited);
         }
@@ -332,6 +326,22 @@ impl Lifecycle<'_, '_> {
             breakdown.forward(state.id, self.cx.now);
         }
         Stage::Forwarded
+    }
+
+    /// Gives the outcome that the marks make, and the feature behind it.
+    #[inline(never)]
+    fn mark(&mut self, state: &mut RequestState) -> (&'static str, &'a str) {
+        let (policy, view) = (self.policy, state.permit.as_ref().map(Permit::view));
+        let switches = self.switches.table.current();
+        let marks = switches.marks(self.cx, policy, &state.candidates, view.as_ref());
+        if marks.observed_brownout || !marks.observed_disabled.is_empty() {
+            let feature = first_feature(policy, &marks.observed_disabled);
+            self.spare(state, "would_brown_out", feature);
+        }
+        let is_degraded = marks.brownout.is_some() || !marks.disabled.is_empty();
+        let feature = first_feature(policy, &marks.disabled);
+        state.marks = marks;
+        (if is_degraded { "browned_out" } else { SERVED }, feature)
     }
 
     fn respond(&mut self, state: &mut RequestState, head: &dyn ResponseHead) -> Stage {

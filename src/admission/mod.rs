@@ -18,8 +18,6 @@ pub use ticker::IDLE_TICK;
 
 use std::rc::Rc;
 
-use hashbrown::HashMap;
-
 use admin::{AdminApi, Subject};
 use lifecycle::{Lifecycle, Stage};
 use rates::RateLimits;
@@ -27,13 +25,14 @@ use recorder::Recorder;
 use schedule::{Outbox, Timers};
 use state::RequestState;
 use switches::Switches;
-use ticker::{BUSY_TICK, DOZE_AFTER};
+use ticker::{BUSY_TICK, DOZE_AFTER, DOZING_TICK};
 
 use crate::admin::{PendingWrite, Problem};
 use crate::fleet::etcd::Profile;
-use crate::membership::{BEAT_INTERVAL, Membership};
+use crate::ids::{IdMap, id_map};
+use crate::membership::Membership;
 use crate::policy::Policy;
-use crate::pool::{Pool, Pools};
+use crate::pool::{Permit, Pool, Pools};
 use crate::request::Request;
 use crate::store::{Contended, Namespace};
 use crate::time::Micros;
@@ -44,7 +43,7 @@ pub struct Worker {
     membership: Membership,
     /// Those that are paused, with the service or being refused. Boxed, because V8 calls out of the module to move
     /// anything so large.
-    requests: HashMap<RequestId, Box<(Stage, RequestState)>>,
+    requests: IdMap<Box<(Stage, RequestState)>>,
     pools: Pools,
     switches: Switches,
     rates: RateLimits,
@@ -73,7 +72,7 @@ impl Worker {
         pools.follow(switches.table.overrides());
         pools.refresh(cx, membership.me());
         Ok(Self {
-            requests: HashMap::new(),
+            requests: id_map(),
             rates: RateLimits::new(cx, namespace, secret, Rc::clone(&policy)),
             admin: AdminApi::new(cx, (namespace, secret), &policy, &mut switches, profile),
             recorder: Recorder::new(namespace, secret, &policy),
@@ -92,9 +91,9 @@ impl Worker {
         self.membership.leave(cx);
     }
 
-    /// Whether the request's further events matter.
-    pub fn follows(&self, id: RequestId) -> bool {
-        self.requests.contains_key(&id)
+    /// Whether the time of the request's next event matters. `None` if the event itself does not.
+    pub fn needs_time_for(&self, id: RequestId) -> Option<bool> {
+        Some(!matches!(self.requests.get(&id)?.0, Stage::Refused))
     }
 
     /// Whether this is an admin call that has yet to be answered.
@@ -203,6 +202,8 @@ impl Worker {
         while let Some(id) = self.timers.take_ended_hold(now) {
             self.outbox.post(cx, &self.membership, id);
         }
+        self.timers
+            .sort_releases(|id| self.requests.contains_key(&id));
         while let Some(id) = self.timers.take_due_release(now) {
             self.on_event(cx, id, Event::SlotDue);
         }
@@ -210,8 +211,7 @@ impl Worker {
         self.recorder.share(cx, &self.pools);
         let mut is_busy = true;
         if self.timers.ticker.pools.is_due(now) {
-            is_busy = self.pools.iter().any(|pool| pool.is_busy());
-            self.step_pools(cx, |pool| pool.is_due(now));
+            is_busy = self.step_pools(cx, |pool| pool.is_due(now));
         }
         if self.membership.is_leader() && self.timers.ticker.duties.is_due(now) {
             self.lead(cx);
@@ -223,6 +223,7 @@ impl Worker {
         self.timers.ticker.after_tick(cx, delay);
     }
 
+    /// Also gives the request's pool, if this has ended any waits in it.
     fn advance(
         &mut self,
         cx: &mut Context,
@@ -243,7 +244,8 @@ impl Worker {
             decision: None,
         };
         *stage = lifecycle.advance(state, std::mem::replace(stage, Stage::Ended), event);
-        let pool = state.permit.as_ref().map(|permit| Rc::clone(permit.pool()));
+        let pool = state.permit.as_ref().map(Permit::pool);
+        let pool = pool.filter(|pool| pool.has_verdicts()).cloned();
         if matches!(stage, Stage::Ended) {
             self.requests.remove(&id);
         }
@@ -274,7 +276,7 @@ impl Worker {
         };
         match is_busy {
             true => BUSY_TICK,
-            false if may_doze() => BEAT_INTERVAL,
+            false if may_doze() => DOZING_TICK,
             false => IDLE_TICK,
         }
     }
@@ -293,13 +295,17 @@ impl Worker {
         }
     }
 
-    fn step_pools(&mut self, cx: &mut Context, is_due: impl Fn(&Pool) -> bool) {
-        for pool in Vec::from_iter(self.pools.iter().filter(|pool| is_due(pool)).cloned()) {
+    /// Says whether any of them was busy.
+    fn step_pools(&mut self, cx: &mut Context, is_due: impl Fn(&Pool) -> bool) -> bool {
+        let due = Vec::from_iter(self.pools.iter().filter(|pool| is_due(pool)).cloned());
+        let was_busy = due.iter().any(|pool| pool.is_busy());
+        for pool in due {
             pool.step(cx, &self.membership, self.timers.ticker.lateness);
             self.collect_verdicts(cx, &pool);
             self.switches.notice(cx, &self.membership, &pool, 0);
             self.switches.log_pool(cx, &self.membership, &pool);
         }
+        was_busy
     }
 
     /// Call after whatever may have changed the switch table.

@@ -47,7 +47,7 @@ impl RateLimits {
         state: &mut RequestState,
         request: &Request,
     ) -> Result<Charged, Throttle> {
-        if request.is_preflight() {
+        if self.policy.rate_limits.is_empty() || request.is_preflight() {
             return Ok(Charged::Fully);
         }
         state.receipt = self.limiter.charge(cx, &self.policy, request)?;
@@ -105,8 +105,10 @@ impl RateLimits {
         state: &mut RequestState,
         attributes: &dyn Attributes,
     ) {
-        self.settle(cx, state, None, attributes);
-        state.receipt.count_costs(cx, &self.policy);
+        if state.receipt.has_reported_costs() {
+            self.settle(cx, state, None, attributes);
+            state.receipt.count_costs(cx, &self.policy);
+        }
     }
 
     /// Gives the verdicts on the requests that waited for this reply.

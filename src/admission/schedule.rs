@@ -86,14 +86,14 @@ impl Timers {
         self.new_releases.push((at, id));
     }
 
-    /// Most responses end at once, so looking at the last keeps the list short.
-    pub fn cancel_release(&mut self, id: RequestId) {
-        self.new_releases.pop_if(|(_, last)| *last == id);
+    /// Call on each tick.
+    pub fn sort_releases(&mut self, goes_on: impl Fn(RequestId) -> bool) {
+        let lasting = self.new_releases.drain(..).filter(|&(_, id)| goes_on(id));
+        self.releases.extend(lasting);
     }
 
     /// A little early, so that streams do not each need a tick of their own.
     pub fn take_due_release(&mut self, now: Micros) -> Option<RequestId> {
-        self.releases.extend(self.new_releases.drain(..));
         self.releases
             .first()
             .filter(|(at, _)| *at <= now + IDLE_TICK)?;

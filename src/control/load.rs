@@ -2,15 +2,13 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Tick;
-use crate::time::{Micros, SECOND, as_seconds};
+use super::{IDLE_AFTER, Tick};
+use crate::time::{Micros, as_seconds};
 
 /// The figures are means over so many service times, and at least so many seconds.
 const MEMORY: (f64, f64) = (4.0, 2.0);
 /// A service that has collapsed serves next to nothing, and no scaler should multiply by that.
 const MOST: f64 = 10.0;
-/// A pool that has not been stepped for this long has no requests.
-const IDLE_AFTER: Micros = 2 * SECOND;
 /// The factor on the slots of the last overload at which an open pool shows that it has grown.
 const OUTGROWN: f64 = 1.1;
 

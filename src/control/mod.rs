@@ -20,7 +20,7 @@ mod treatment;
 use bytemuck::{Pod, Zeroable};
 
 use crate::policy::{Limit, Mode, Parameters, Pool};
-use crate::time::{MILLISECOND, Micros};
+use crate::time::{MILLISECOND, Micros, SECOND};
 use aimd::Aimd;
 use auto::Auto;
 pub use health::Health;
@@ -33,6 +33,8 @@ pub use reason::{Measurement, Reason, State};
 pub use streams::Streams;
 pub use treatment::{Treatment, Treatments};
 
+/// A pool that has not been stepped for this long has no requests.
+pub(super) const IDLE_AFTER: Micros = 2 * SECOND;
 /// A worker with nothing to report steps the controller this often in a service time, and at least this often.
 const IDLE_REPORTS: (u64, Micros) = (4, 200 * MILLISECOND);
 

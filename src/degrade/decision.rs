@@ -61,6 +61,19 @@ pub struct Marks {
 }
 
 impl SwitchIndex {
+    /// False if [`Self::decide`] has nothing to say of any request.
+    pub fn may_decide(&self, policy: &Policy) -> bool {
+        self.any_trigger_on
+            || self.any_rule_on
+            || self.shed_from.is_some()
+            || !policy.features.is_empty()
+    }
+
+    /// The same for [`Self::marks`].
+    pub fn may_mark(&self) -> bool {
+        self.any_feature_on || self.any_brownout_on
+    }
+
     pub fn decide(
         &self,
         cx: &mut Context,

@@ -232,6 +232,10 @@ impl Gate {
         self.wants_spare = false;
     }
 
+    pub fn has_verdicts(&self) -> bool {
+        !self.verdicts.is_empty()
+    }
+
     pub fn next_verdict(&mut self) -> Option<(RequestId, Verdict)> {
         self.verdicts.pop_front()
     }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use crate::Context;
 use crate::control::{
-    Controller, Guidance, Health, Label, Meter, Moment, Occupancy, Reason, Report, Setting,
+    Controller, Guidance, Health, Label, Meter, Moment, Occupancy, Reason, Report, Setting, State,
 };
 use crate::degrade;
 use crate::gate::{Gate, Limits, PerClass, Snapshot};
@@ -15,6 +15,9 @@ use crate::time::{MILLISECOND, Micros, SECOND};
 
 /// How often a pool in which nothing happens is stepped, until it goes to sleep.
 const QUIET_INTERVAL: Micros = 250 * MILLISECOND;
+/// A pool that is calm and empty has nothing to time, so it is left alone for this long after its
+/// last request. The controller takes a break of [`SLEEP_AFTER`] for the end of all that it knew.
+const EMPTY_INTERVAL: Micros = SLEEP_AFTER - 2 * QUIET_INTERVAL;
 /// After this long with no request, a pool gives back its spare slots and costs nothing.
 const SLEEP_AFTER: Micros = 2 * SECOND;
 
@@ -35,8 +38,8 @@ pub struct ControlLoop {
     reported_at: Micros,
     /// When the meter last had anything to report.
     news_at: Micros,
-    /// `None` while the pool is asleep.
-    stepped_at: Option<Micros>,
+    /// Of the next step, if nothing happens. `None` while the pool is asleep.
+    due_at: Option<Micros>,
 }
 
 impl ControlLoop {
@@ -59,7 +62,7 @@ impl ControlLoop {
             guidance: Guidance::default(),
             reported_at: 0,
             news_at: 0,
-            stepped_at: None,
+            due_at: None,
         }
     }
 
@@ -69,12 +72,11 @@ impl ControlLoop {
     }
 
     pub fn is_asleep(&self) -> bool {
-        self.stepped_at.is_none()
+        self.due_at.is_none()
     }
 
     pub fn is_due(&self, now: Micros) -> bool {
-        self.stepped_at
-            .is_some_and(|at| now.saturating_sub(at) >= QUIET_INTERVAL)
+        self.due_at.is_some_and(|at| at <= now)
     }
 
     /// Frees the controller's record. Envoy cannot delete its key.
@@ -128,7 +130,12 @@ impl ControlLoop {
         self.let_through(cx, gate);
         let is_needed =
             gate.is_in_use() || (membership.is_leader() && gate.snapshot().is_occupied());
-        self.stepped_at = (is_needed || !is_quiet).then_some(now);
+        let is_calm = self.reason.state() == State::Open && !self.guidance.is_strained;
+        let mut due_at = now + QUIET_INTERVAL;
+        if is_calm && !gate.snapshot().is_occupied() {
+            due_at = due_at.max(self.news_at + EMPTY_INTERVAL);
+        }
+        self.due_at = (is_needed || !is_quiet).then_some(due_at);
     }
 
     fn report(

@@ -110,12 +110,8 @@ impl Pool {
         let parts = &mut *self.parts.borrow_mut();
         parts.gate.look(cx);
         parts.control.refresh(cx, parts.gate.snapshot().in_flight);
-        stats::publish_gauges(
-            cx,
-            &self.name,
-            &parts.gate.snapshot(),
-            parts.control.load_percent,
-        );
+        let (snapshot, load) = (parts.gate.snapshot(), parts.control.load_percent);
+        parts.stats.set_gauges(cx, &self.name, &snapshot, load);
     }
 
     /// Counts what is in flight afresh if one more could set off a trigger, and says whether it did.
@@ -167,12 +163,18 @@ impl Pool {
         let (gate, meter) = (&mut parts.gate, &mut parts.meter);
         parts.control.step(cx, membership, gate, meter, proxy_delay);
         parts.counts.retry_writes(cx, membership);
-        stats::publish_gauges(cx, &self.name, &gate.snapshot(), parts.control.load_percent);
+        parts
+            .stats
+            .set_gauges(cx, &self.name, &gate.snapshot(), parts.control.load_percent);
     }
 
     /// Acts on what another worker has granted or asked for.
     pub fn settle(&self, cx: &mut Context) {
         self.parts.borrow_mut().gate.settle(cx);
+    }
+
+    pub fn has_verdicts(&self) -> bool {
+        self.parts.borrow().gate.has_verdicts()
     }
 
     /// The end of a wait that any of the calls before may have brought.

@@ -24,7 +24,8 @@ const MOST_OF_A_TRACE: u32 = 8;
 pub struct Permit {
     pool: Rc<Pool>,
     label: Label,
-    /// Known if the request met the pool near its limit.
+    /// Known if the request met the pool near its limit. Once it holds a slot, kept only if that is
+    /// charged to it.
     flow: Option<Flow>,
     /// Its entries in the counts of callers and traces.
     counted_as: SmallVec<[u64; 2]>,
@@ -42,7 +43,6 @@ struct Slot {
     responded_at: Option<Micros>,
     /// What it counts as if it ends now.
     ending: Ending,
-    is_charged: bool,
 }
 
 /// What came of asking for a slot.
@@ -87,6 +87,11 @@ impl Permit {
 
     pub fn pool(&self) -> &Rc<Pool> {
         &self.pool
+    }
+
+    /// Meaningful until it is forwarded.
+    pub fn is_near_limit(&self) -> bool {
+        self.flow.is_some()
     }
 
     pub fn endpoint(&self) -> u32 {
@@ -163,7 +168,7 @@ impl Permit {
         let snapshot = gate.snapshot();
         let excess = PerClass(control.guidance.excess)[class];
         // An automatic limit makes no request wait for long until the service is proven full.
-        let limit = match self.pool.policy.limit {
+        let limit = match control.policy.limit {
             Limit::Auto { max, .. } => max,
             _ => snapshot.limits.limit_for(class),
         };
@@ -218,12 +223,11 @@ impl Permit {
             meter.start(&mut stamp, cx.now);
         }
         parts.gate.uncounted = meter.uncounted();
-        let charged = self.flow.filter(|_| treatment.is_counted());
-        if let Some(flow) = charged {
+        self.flow = self.flow.filter(|_| treatment.is_counted());
+        if let Some(flow) = self.flow {
             parts.gate.start_charging(flow);
         }
         self.slot = Some(Slot {
-            is_charged: charged.is_some(),
             stamp,
             forwarded_at: cx.now,
             responded_at: None,
@@ -302,11 +306,15 @@ impl Permit {
             parts.meter.end_stream(*stamp, cx.now);
         }
         if let Some(slot) = self.slot.as_mut().filter(|it| it.ending == Ending::Served) {
-            if !streams::is_of_streams(self.label.endpoint) {
+            if streams::is_of_streams(self.label.endpoint) {
+                slot.ending = if is_whole() {
+                    slot.ending
+                } else {
+                    Ending::Abandoned
+                };
+            } else if matches!(self.pool.policy.release, Release::Soon | Release::Auto) {
                 let duration = cx.now.saturating_sub(slot.forwarded_at);
                 self.pool.parts.borrow_mut().streams.learn(duration);
-            } else if !is_whole() {
-                slot.ending = Ending::Abandoned;
             }
         }
         self.release(cx, membership);
@@ -324,7 +332,7 @@ impl Permit {
                 let latency = responded_at.saturating_sub(slot.forwarded_at);
                 parts.stats.record_latency(cx, &self.pool.name, latency);
             }
-            if let Some(flow) = self.flow.filter(|_| slot.is_charged) {
+            if let Some(flow) = self.flow {
                 parts.gate.stop_charging(flow);
             }
             parts.gate.uncounted = parts.meter.uncounted();

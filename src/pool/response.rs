@@ -7,6 +7,11 @@ use crate::time::{MILLISECOND, Micros, SECOND};
 pub trait ResponseHead {
     fn header(&self, name: &str) -> Option<Vec<u8>>;
     fn names(&self) -> Vec<String>;
+
+    /// As [`crate::reply::forbids_caching`]. False is always safe.
+    fn forbids_caching(&self) -> bool {
+        false
+    }
 }
 
 /// Reading a status is a quarter of a request's dear host calls. So a worker that gets more than a

@@ -5,11 +5,12 @@ use crate::gate::{PerClass, Snapshot};
 use crate::telemetry::SeriesId;
 use crate::time::{MILLISECOND, Micros};
 
-/// The series that every request reports to, once they have been needed.
+/// The series that every request or step reports to, once they have been needed.
 #[derive(Default)]
 pub struct PoolStats {
     pub served: PerClass<Option<SeriesId>>,
     latency: Option<SeriesId>,
+    gauges: Option<[SeriesId; 4]>,
 }
 
 impl PoolStats {
@@ -18,18 +19,25 @@ impl PoolStats {
         let series = *self.latency.get_or_insert_with(find);
         cx.stats.record(series, latency / MILLISECOND);
     }
-}
 
-pub fn publish_gauges(cx: &mut Context, pool: &str, snapshot: &Snapshot, load_percent: u64) {
-    cx.stats
-        .gauge("spillway_load_percent", &[("pool", pool)], load_percent);
-    // No limit reads as 0, since an earlier policy's figure cannot be deleted.
-    let limit = Some(snapshot.limits.limit).filter(|&limit| limit < u32::MAX);
-    for (name, value) in [
-        ("spillway_limit", limit.unwrap_or(0)),
-        ("spillway_in_flight", snapshot.in_flight),
-        ("spillway_queue_depth", snapshot.queue_depth),
-    ] {
-        cx.stats.gauge(name, &[("pool", pool)], value.into());
+    pub fn set_gauges(
+        &mut self,
+        cx: &mut Context,
+        pool: &str,
+        snapshot: &Snapshot,
+        load_percent: u64,
+    ) {
+        // No limit reads as 0, since an earlier policy's figure cannot be deleted.
+        let limit = Some(snapshot.limits.limit).filter(|&limit| limit < u32::MAX);
+        let gauges = [
+            ("spillway_load_percent", load_percent),
+            ("spillway_limit", limit.unwrap_or(0).into()),
+            ("spillway_in_flight", snapshot.in_flight.into()),
+            ("spillway_queue_depth", snapshot.queue_depth.into()),
+        ];
+        let find = || gauges.map(|(name, _)| cx.stats.gauge_id(name, &[("pool", pool)]));
+        for (series, (_, value)) in self.gauges.get_or_insert_with(find).iter().zip(gauges) {
+            cx.stats.record(*series, value);
+        }
     }
 }

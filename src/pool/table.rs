@@ -88,10 +88,11 @@ impl Pools {
             Some((_, pool)) => (Cow::from(&pool.name), MOST_WITH_NAMED_POOLS),
             None => (self.name_for_cluster(request.upstream()?), MOST_POOLS),
         };
-        let may_be_gone = |pool: &Rc<Pool>| self.pools.len() >= CROWDED && pool.is_asleep();
-        if self.named(&name).is_none_or(may_be_gone) {
-            self.open(cx, membership.me(), &name, room);
+        let is_sure = |pool: &&Rc<Pool>| self.pools.len() < CROWDED || !pool.is_asleep();
+        if let Some(pool) = self.named(&name).filter(is_sure) {
+            return Some(Rc::clone(pool));
         }
+        self.open(cx, membership.me(), &name, room);
         let pool = self.named(&name).cloned();
         if pool.is_none() {
             cx.stats.count("spillway_pool_table_full_total", &[]);
@@ -171,6 +172,7 @@ impl Pools {
         }
     }
 
+    #[cold]
     fn open(&mut self, cx: &Context, me: Member, name: &str, room: usize) {
         if self.pools.len() >= CROWDED && cx.now.saturating_sub(self.read_at) >= READ_INTERVAL {
             self.refresh(cx, me);

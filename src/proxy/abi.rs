@@ -6,7 +6,6 @@
 use std::ptr::null_mut;
 
 use proxy_wasm::types::MapType;
-use smallvec::SmallVec;
 
 use crate::reply::Reply;
 use crate::request::Header;
@@ -141,14 +140,9 @@ pub fn set_header(map: MapType, name: &str, value: &str) {
     };
 }
 
-pub fn property(path: &[&str]) -> Option<Vec<u8>> {
-    let mut joined = SmallVec::<[u8; 32]>::new();
-    for part in path {
-        joined.extend_from_slice(part.as_bytes());
-        joined.push(0);
-    }
-    joined.pop();
-    receive(|data, size| unsafe { proxy_get_property(joined.as_ptr(), joined.len(), data, size) })
+/// The parts of the path have a NUL between them.
+pub fn property(path: &str) -> Option<Vec<u8>> {
+    receive(|data, size| unsafe { proxy_get_property(path.as_ptr(), path.len(), data, size) })
 }
 
 pub fn set_property(name: &str, value: &str) {
@@ -232,12 +226,11 @@ fn milliseconds(span: Micros) -> u32 {
 /// In the layout that [`HeaderBlock::headers`] reads.
 fn serialize(headers: &[(&str, String)]) -> Vec<u8> {
     let texts = headers.iter().flat_map(|(name, value)| [*name, value]);
-    let mut block = (headers.len() as u32).to_le_bytes().to_vec();
-    block.extend(
-        texts
-            .clone()
-            .flat_map(|text| (text.len() as u32).to_le_bytes()),
-    );
+    let mut block = Vec::with_capacity(texts.clone().map(|text| text.len() + 5).sum::<usize>() + 4);
+    block.extend_from_slice(&(headers.len() as u32).to_le_bytes());
+    for text in texts.clone() {
+        block.extend_from_slice(&(text.len() as u32).to_le_bytes());
+    }
     for text in texts {
         block.extend_from_slice(text.as_bytes());
         block.push(0);

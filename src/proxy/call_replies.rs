@@ -4,29 +4,13 @@
 //! as text, which a serialized `GrpcService` is not. So packaging exports each function here in
 //! place of the SDK's callback of the same name, without `own_`.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-
 use super::calls::{self, Token};
-use super::filter::SharedFilter;
+use super::contexts;
 use crate::{CallId, CallReply};
 
-thread_local! {
-    /// By the id of the root, since Envoy gives every call to a root.
-    static FILTERS: RefCell<BTreeMap<u32, SharedFilter>> = const { RefCell::new(BTreeMap::new()) };
-}
-
-pub fn subscribe(root: u32, filter: SharedFilter) {
-    FILTERS.with_borrow_mut(|filters| filters.insert(root, filter));
-}
-
-pub fn unsubscribe(root: u32) {
-    FILTERS.with_borrow_mut(|filters| filters.remove(&root));
-}
-
+/// Envoy gives every call to a root.
 fn deliver(root: u32, token: Token, read: impl FnOnce(CallId) -> CallReply) {
-    let filter = FILTERS.with_borrow(|filters| filters.get(&root).cloned());
-    filter.unwrap_or_default().with(|it| {
+    contexts::of_root(root).with(|it| {
         if let Some(id) = it.envoy.calls.claim(token) {
             it.driver.on_call_reply(&mut it.envoy, id, read(id));
         }

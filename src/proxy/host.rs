@@ -13,7 +13,7 @@ use crate::driver::Host;
 use crate::fleet::etcd::Profile;
 use crate::policy::{CertificateField, LabelStyle};
 use crate::pool::ResponseHead;
-use crate::reply::{Edit, HeaderEdit};
+use crate::reply::{self, Edit, HeaderEdit};
 use crate::request::{Attribute, Attributes};
 use crate::store::{Namespace, Store, Version};
 use crate::telemetry::Series;
@@ -109,19 +109,19 @@ pub struct Properties;
 impl Attributes for Properties {
     fn get(&self, attribute: Attribute) -> Option<Vec<u8>> {
         abi::property(match attribute {
-            Attribute::SourceAddress => &["source", "address"],
-            Attribute::Cluster => &["xds", "cluster_name"],
-            Attribute::TunnelPeer => &["filter_state", "io.istio.peer_principal"],
-            Attribute::Route => &["xds", "route_name"],
-            Attribute::Direction => &["xds", "listener_direction"],
+            Attribute::SourceAddress => "source\0address",
+            Attribute::Cluster => "xds\0cluster_name",
+            Attribute::TunnelPeer => "filter_state\0io.istio.peer_principal",
+            Attribute::Route => "xds\0route_name",
+            Attribute::Direction => "xds\0listener_direction",
             Attribute::Certificate(field) => match field {
-                CertificateField::UriSan => &["connection", "uri_san_peer_certificate"],
-                CertificateField::DnsSan => &["connection", "dns_san_peer_certificate"],
-                CertificateField::Subject => &["connection", "subject_peer_certificate"],
+                CertificateField::UriSan => "connection\0uri_san_peer_certificate",
+                CertificateField::DnsSan => "connection\0dns_san_peer_certificate",
+                CertificateField::Subject => "connection\0subject_peer_certificate",
             },
-            Attribute::Metadata => &["metadata"],
-            Attribute::UpstreamAddress => &["upstream", "address"],
-            Attribute::ResponseFlags => &["response", "flags"],
+            Attribute::Metadata => "metadata",
+            Attribute::UpstreamAddress => "upstream\0address",
+            Attribute::ResponseFlags => "response\0flags",
         })
     }
 }
@@ -129,6 +129,13 @@ impl Attributes for Properties {
 impl ResponseHead for MapType {
     fn header(&self, name: &str) -> Option<Vec<u8>> {
         abi::header(*self, name)
+    }
+
+    fn forbids_caching(&self) -> bool {
+        let block = abi::HeaderBlock::read(*self);
+        block
+            .headers()
+            .is_some_and(|it| reply::forbids_caching(&it))
     }
 
     fn names(&self) -> Vec<String> {
@@ -168,11 +175,11 @@ pub fn random_seed() -> u64 {
 
 /// Without the suffix, from `~` on, that Istio gives to a WasmPlugin since 1.30.
 pub fn plugin_name() -> String {
-    let name = abi::property(&["plugin_name"]).unwrap_or_default();
+    let name = abi::property("plugin_name").unwrap_or_default();
     let name = name.split(|&byte| byte == b'~').next().unwrap_or_default();
     String::from_utf8_lossy(name).into_owned()
 }
 
 pub fn is_istio() -> bool {
-    abi::property(&["xds", "node", "metadata", "ISTIO_VERSION"]).is_some()
+    abi::property("xds\0node\0metadata\0ISTIO_VERSION").is_some()
 }

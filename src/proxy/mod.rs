@@ -2,8 +2,10 @@
 //! [`Driver`](crate::driver::Driver), and carries out what that decides.
 
 mod abi;
+mod allocator;
 mod call_replies;
 mod calls;
+mod contexts;
 mod filter;
 mod host;
 mod metrics;

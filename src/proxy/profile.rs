@@ -4,7 +4,7 @@ use super::abi;
 use crate::fleet::etcd::Profile;
 
 pub fn read() -> Profile {
-    let node_id = abi::property(&["xds", "node", "id"]).unwrap_or_default();
+    let node_id = abi::property("xds\0node\0id").unwrap_or_default();
     let environment = environment().unwrap_or_default();
     let environment = String::from_utf8_lossy(&environment);
     Profile::new(&String::from_utf8_lossy(&node_id), |name| {

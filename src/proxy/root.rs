@@ -1,14 +1,12 @@
 //! The callbacks of one policy on one thread.
 
 use proxy_wasm::hostcalls;
-use proxy_wasm::traits::{Context, HttpContext, RootContext};
-use proxy_wasm::types::ContextType;
+use proxy_wasm::traits::{Context, RootContext};
 
-use super::call_replies;
+use super::contexts;
 use super::filter::{self, SharedFilter};
 use super::host;
 use super::safety_net::{PolicyState, SafetyNet};
-use super::stream::Stream;
 use super::wakes::Wakes;
 use crate::admission::IDLE_TICK;
 use crate::policy::Policy;
@@ -42,7 +40,7 @@ impl RootContext for Root {
                 return false;
             }
         }
-        call_replies::subscribe(self.id, self.filter.clone());
+        contexts::assign(self.id, self.filter.clone());
         host::set_tick(IDLE_TICK);
         true
     }
@@ -68,21 +66,12 @@ impl RootContext for Root {
             }
         }
     }
-
-    fn create_http_context(&self, id: u32) -> Option<Box<dyn HttpContext>> {
-        Some(Box::new(Stream::new(id, self.filter.clone())))
-    }
-
-    fn get_type(&self) -> Option<ContextType> {
-        Some(ContextType::HttpContext)
-    }
 }
 
 impl Context for Root {}
 
 impl Drop for Root {
     fn drop(&mut self) {
-        call_replies::unsubscribe(self.id);
         self.filter.with(|it| it.driver.leave(&mut it.envoy));
     }
 }

@@ -1,118 +1,97 @@
-//! The callbacks of one request.
+//! The callbacks of one request. Packaging exports each in place of the SDK's, without `own_`.
 
-use proxy_wasm::traits::{Context, HttpContext};
 use proxy_wasm::types::{Action, MapType};
 
 use super::abi::HeaderBlock;
-use super::filter::{self, Filter, SharedFilter};
+use super::filter::{self, Filter};
 use super::host::{self, Properties};
-use super::upload;
+use super::{contexts, upload};
 use crate::RequestId;
-use crate::admin::{self, Problem};
+use crate::admin;
 use crate::admission::{self, Decision, Event};
 
-pub struct Stream {
-    id: RequestId,
-    filter: SharedFilter,
-}
-
-impl Stream {
-    pub fn new(id: RequestId, filter: SharedFilter) -> Self {
-        Self { id, filter }
-    }
-
-    fn decide(&self, filter: &mut Filter, has_body: bool) -> Option<Decision> {
-        let block = HeaderBlock::read(MapType::HttpRequestHeaders);
-        let headers = block.headers()?;
-        #[cfg(feature = "trap")]
-        if headers.iter().any(|(name, _)| name == b"x-spillway-trap") {
-            core::arch::wasm32::unreachable();
-        }
-        (filter.driver).on_request(&mut filter.envoy, self.id, &headers, &Properties, has_body)
-    }
-
-    fn finish_upload(&self, body: impl FnOnce() -> Result<Vec<u8>, Problem>) -> bool {
-        self.filter.with(|it| it.finish_upload(self.id, body)) == Some(true)
-    }
-
-    fn report(&self, event: Event) -> Option<Decision> {
-        self.filter
-            .with(|it| it.driver.on_event(&mut it.envoy, self.id, event))?
+/// `act` says whether the stream is to pause. One without a filter goes on.
+fn pause_if(id: RequestId, act: impl FnOnce(&mut Filter) -> bool) -> Action {
+    match contexts::of_stream(id).with(act) {
+        Some(true) => Action::Pause,
+        _ => Action::Continue,
     }
 }
 
-impl Context for Stream {}
+fn decide(filter: &mut Filter, id: RequestId, has_body: bool) -> Option<Decision> {
+    let block = HeaderBlock::read(MapType::HttpRequestHeaders);
+    let headers = block.headers()?;
+    #[cfg(feature = "trap")]
+    if headers.iter().any(|(name, _)| name == b"x-spillway-trap") {
+        core::arch::wasm32::unreachable();
+    }
+    (filter.driver).on_request(&mut filter.envoy, id, &headers, &Properties, has_body)
+}
 
-impl HttpContext for Stream {
-    fn on_http_request_headers(&mut self, _count: usize, end_of_stream: bool) -> Action {
-        let decision = self.filter.with(|it| self.decide(it, !end_of_stream));
-        let decision = decision.flatten();
-        if let Some(Decision {
+fn report(filter: &mut Filter, id: RequestId, event: Event) -> Option<Decision> {
+    filter.driver.on_event(&mut filter.envoy, id, event)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn own_proxy_on_request_headers(id: RequestId, _count: usize, is_end: bool) -> Action {
+    pause_if(id, |filter| match decide(filter, id, !is_end) {
+        Some(Decision {
             action: admission::Action::ReadBody(pending),
             ..
-        }) = decision
-        {
-            self.filter.with(|it| it.uploads.begin(self.id, *pending));
-            if end_of_stream {
-                self.finish_upload(|| Ok(Vec::new()));
+        }) => {
+            filter.uploads.begin(id, *pending);
+            if is_end {
+                filter.finish_upload(id, || Ok(Vec::new()));
             }
-            return Action::Pause;
+            true
         }
-        if decision.as_ref().is_none_or(filter::apply) {
-            Action::Continue
-        } else {
-            Action::Pause
-        }
-    }
-
-    fn on_http_request_body(&mut self, size: usize, end_of_stream: bool) -> Action {
-        if self.filter.with(|it| it.uploads.contains(self.id)) != Some(true) {
-            if end_of_stream {
-                self.report(Event::BodyEnded);
-            }
-            return Action::Continue;
-        }
-        if end_of_stream || size > admin::MAX_BODY_BYTES {
-            self.finish_upload(|| Ok(upload::read_body()));
-        }
-        Action::Pause
-    }
-
-    fn on_http_request_trailers(&mut self, _count: usize) -> Action {
-        self.report(Event::BodyEnded);
-        Action::Continue
-    }
-
-    fn on_http_response_headers(&mut self, _count: usize, _end_of_stream: bool) -> Action {
-        if self.finish_upload(|| Err(upload::lost_body())) {
-            return Action::Pause;
-        }
-        // The headers of a write with a body have gone on, and the service may beat etcd to a reply.
-        if self.filter.with(|it| it.driver.owes_reply(self.id)) == Some(true) {
-            return Action::Pause;
-        }
-        let map = MapType::HttpResponseHeaders;
-        let decision = self.report(Event::ResponseHeaders(&map, &Properties));
-        if let Some(admission::Action::Pass(edits)) = decision.map(|it| it.action) {
-            host::edit_headers(map, &edits);
-        }
-        Action::Continue
-    }
-
-    fn on_http_response_trailers(&mut self, _count: usize) -> Action {
-        self.report(Event::ResponseTrailers(
-            &MapType::HttpResponseTrailers,
-            &Properties,
-        ));
-        Action::Continue
-    }
+        decision => decision.is_some_and(|it| !filter::apply(&it)),
+    })
 }
 
-/// Envoy deletes a stream's context however the stream ends, whereas `on_log` never runs for a
-/// completed HTTP/3 request.
-impl Drop for Stream {
-    fn drop(&mut self) {
-        self.filter.with(|it| it.uploads.end(self.id));
-        self.report(Event::Done(&Properties));
-    }
+#[unsafe(no_mangle)]
+extern "C" fn own_proxy_on_request_body(id: RequestId, size: usize, is_end: bool) -> Action {
+    pause_if(id, |filter| {
+        let is_upload = filter.uploads.contains(id);
+        if is_upload && (is_end || size > admin::MAX_BODY_BYTES) {
+            filter.finish_upload(id, || Ok(upload::read_body()));
+        } else if is_end {
+            report(filter, id, Event::BodyEnded);
+        }
+        is_upload
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn own_proxy_on_request_trailers(id: RequestId, _count: usize) -> Action {
+    contexts::of_stream(id).with(|filter| report(filter, id, Event::BodyEnded));
+    Action::Continue
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn own_proxy_on_response_headers(id: RequestId, _count: usize, _is_end: bool) -> Action {
+    pause_if(id, |filter| {
+        // The headers of a write with a body have gone on, and the service may beat etcd to a reply.
+        if filter.finish_upload(id, || Err(upload::lost_body())) || filter.driver.owes_reply(id) {
+            return true;
+        }
+        let map = MapType::HttpResponseHeaders;
+        let decision = report(filter, id, Event::ResponseHeaders(&map, &Properties));
+        if let Some(admission::Action::Pass(edits)) = decision.as_ref().map(|it| &it.action) {
+            host::edit_headers(map, edits);
+        }
+        false
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn own_proxy_on_response_trailers(id: RequestId, _count: usize) -> Action {
+    let event = Event::ResponseTrailers(&MapType::HttpResponseTrailers, &Properties);
+    contexts::of_stream(id).with(|filter| report(filter, id, event));
+    Action::Continue
+}
+
+pub fn end(filter: &mut Filter, id: RequestId) {
+    filter.uploads.end(id);
+    report(filter, id, Event::Done(&Properties));
 }

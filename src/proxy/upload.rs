@@ -76,6 +76,6 @@ pub fn lost_body() -> Problem {
 }
 
 fn size(property: &str) -> u64 {
-    let bytes = abi::property(&["request", property]).unwrap_or_default();
+    let bytes = abi::property(&format!("request\0{property}")).unwrap_or_default();
     bytes.try_into().map_or(0, u64::from_le_bytes)
 }

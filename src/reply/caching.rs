@@ -1,6 +1,7 @@
 //! Keeps degraded pages and refusals out of caches, where they would outlast the incident.
 
 use super::{Edit, HeaderEdit};
+use crate::request::Header;
 
 pub const CACHE_CONTROL: &str = "cache-control";
 pub const NO_STORE: &str = "no-store";
@@ -9,20 +10,34 @@ pub const NO_STORE: &str = "no-store";
 /// than removed, since some CDNs otherwise apply their default lifetime. None is added.
 pub fn forbid(header_names: Vec<String>) -> impl Iterator<Item = HeaderEdit> {
     let overriding = header_names.into_iter().filter_map(|name| {
-        let value = forbidding_value(&name)?;
+        let value = forbidding_value(name.as_bytes())?;
         Some(HeaderEdit::new(Edit::Set, name, value))
     });
     std::iter::once(HeaderEdit::new(Edit::Set, CACHE_CONTROL, NO_STORE)).chain(overriding)
 }
 
-fn forbidding_value(name: &str) -> Option<&'static str> {
+/// Whether these headers need nothing of [`forbid`].
+pub fn forbids_caching(headers: &[Header]) -> bool {
+    let mut controls = headers
+        .iter()
+        .filter(|(name, _)| *name == CACHE_CONTROL.as_bytes());
+    controls
+        .next()
+        .is_some_and(|(_, value)| *value == NO_STORE.as_bytes())
+        && controls.next().is_none()
+        && headers
+            .iter()
+            .all(|(name, _)| forbidding_value(name).is_none())
+}
+
+fn forbidding_value(name: &[u8]) -> Option<&'static str> {
     match name {
         // Varnish and Fastly, and Akamai.
-        "surrogate-control" | "edge-control" => Some(NO_STORE),
+        b"surrogate-control" | b"edge-control" => Some(NO_STORE),
         // nginx, and caches that know only HTTP/1.0.
-        "x-accel-expires" | "expires" => Some("0"),
-        "x-litespeed-cache-control" => Some("no-cache"),
+        b"x-accel-expires" | b"expires" => Some("0"),
+        b"x-litespeed-cache-control" => Some("no-cache"),
         // The targeted fields of RFC 9213: `CDN-Cache-Control`, and each vendor's own.
-        _ => name.ends_with("-cache-control").then_some(NO_STORE),
+        _ => name.ends_with(b"-cache-control").then_some(NO_STORE),
     }
 }

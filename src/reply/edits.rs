@@ -73,16 +73,17 @@ pub fn response_edits(
 }
 
 /// Mends what Envoy does to one of our own replies before it sends it: it adds the route's
-/// response headers, and drops the content type of a reply without a body.
+/// response headers, and drops the content type of a reply without a body. `header_names` is `None`
+/// if the headers still forbid caching.
 pub fn refusal_edits(
     policy: &Policy,
     client: Client,
-    header_names: impl FnOnce() -> Vec<String>,
+    header_names: impl FnOnce() -> Option<Vec<String>>,
 ) -> Vec<HeaderEdit> {
     let typed = |content_type| HeaderEdit::new(Edit::Set, "content-type", content_type);
     let mut edits = Vec::from_iter(client.grpc_web_type.map(typed));
-    if policy.responses.no_store {
-        edits.extend(caching::forbid(header_names()));
+    if let Some(names) = policy.responses.no_store.then(header_names).flatten() {
+        edits.extend(caching::forbid(names));
     }
     edits
 }

@@ -9,6 +9,7 @@ mod retry;
 #[cfg(test)]
 mod tests;
 
+pub use caching::forbids_caching;
 pub use edits::{Edit, HeaderEdit, refusal_edits, request_edits, response_edits};
 pub use refusal::{Client, Refusal, Reply, refuse};
 

@@ -46,9 +46,10 @@ pub struct Client {
 
 impl Client {
     pub fn of(request: &Request) -> Self {
-        let content_type = request.header("content-type").unwrap_or_default();
-        let is_named = |name: &&str| content_type.starts_with(name.as_bytes());
-        let grpc_web_type = GRPC_WEB_TYPES.into_iter().find(is_named);
+        let grpc_web_type = request.header("content-type").and_then(|content_type| {
+            let is_named = |name: &&str| content_type.starts_with(name.as_bytes());
+            GRPC_WEB_TYPES.iter().copied().find(is_named)
+        });
         Self {
             class: request.class(),
             is_grpc: grpc_web_type.is_some() || request.is_grpc(),

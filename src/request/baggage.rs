@@ -21,6 +21,12 @@ pub struct Baggage {
 }
 
 impl Baggage {
+    pub(super) const NONE: Self = Self {
+        class: None,
+        caller: None,
+        deadline: None,
+    };
+
     /// What is bad, too large or contradicts itself is left out.
     pub(super) fn read(request: &Request) -> Self {
         let bytes: usize = request.header_values(HEADER).map(<[u8]>::len).sum();

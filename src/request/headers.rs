@@ -7,7 +7,13 @@ use super::Request;
 
 impl<'a> Request<'a> {
     /// The first value. `name` is in lower case.
+    #[inline(always)]
     pub fn header(&self, name: &str) -> Option<&'a [u8]> {
+        (self.names.may_hold(name.as_bytes())).then(|| self.first_value(name))?
+    }
+
+    #[inline(never)]
+    fn first_value(&self, name: &str) -> Option<&'a [u8]> {
         self.header_values(name).next()
     }
 
@@ -34,17 +40,16 @@ impl<'a> Request<'a> {
 
     /// By the test that Envoy uses when it shapes a local reply.
     pub fn is_grpc(&self) -> bool {
-        let content_type = self.header("content-type").unwrap_or_default();
-        matches!(
-            content_type.strip_prefix(b"application/grpc"),
-            Some([] | [b'+', ..])
-        )
+        let subtype = self
+            .header("content-type")
+            .and_then(|it| it.strip_prefix(b"application/grpc"));
+        matches!(subtype, Some([] | [b'+', ..]))
     }
 
     pub fn is_preflight(&self) -> bool {
-        self.method() == b"OPTIONS"
+        self.header("access-control-request-method").is_some()
             && self.header("origin").is_some()
-            && self.header("access-control-request-method").is_some()
+            && self.method() == b"OPTIONS"
     }
 
     pub fn is_retry(&self) -> bool {

@@ -10,7 +10,7 @@ use super::metadata::Visitor;
 use super::{Condition, Field, Match, PathTest, Request, Stance, path};
 
 /// Up to this many rules, testing each is cheaper than looking them up.
-const MAX_SCANNED: usize = 4;
+pub(super) const MAX_SCANNED: usize = 4;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct RuleIndex {

@@ -16,6 +16,7 @@ mod per;
 mod query;
 mod regex;
 mod rules;
+mod sieve;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -42,6 +43,7 @@ use address::Peer;
 use baggage::Baggage;
 use matching::PathMatches;
 use metadata::Metadata;
+use sieve::Sieve;
 
 /// A lower-case name and a value. Names can repeat, and values can hold any bytes.
 pub type Header<'a> = (&'a [u8], &'a [u8]);
@@ -51,6 +53,8 @@ pub type Header<'a> = (&'a [u8], &'a [u8]);
 /// Every attribute costs a call to the host, so each is read when first needed and then kept.
 pub struct Request<'a> {
     headers: &'a [Header<'a>],
+    /// Most headers that are asked for are absent.
+    names: Sieve,
     attributes: &'a dyn Attributes,
     identity: &'a Identity,
     /// Whether a body is still to come.
@@ -69,6 +73,8 @@ pub struct Request<'a> {
     subject: OnceCell<Option<Vec<u8>>>,
     client: OnceCell<Peer>,
     baggage: OnceCell<Baggage>,
+    /// Boxed, since only a request that waits or carries baggage needs them.
+    timeouts: OnceCell<Box<Timeouts>>,
     class: OnceCell<Class>,
     caller: OnceCell<Caller<'a>>,
 }
@@ -81,6 +87,7 @@ impl<'a> Request<'a> {
     ) -> Self {
         Self {
             headers,
+            names: Sieve::of(headers.iter().map(|(name, _)| *name)),
             attributes,
             identity,
             has_body: false,
@@ -97,13 +104,10 @@ impl<'a> Request<'a> {
             subject: OnceCell::new(),
             client: OnceCell::new(),
             baggage: OnceCell::new(),
+            timeouts: OnceCell::new(),
             class: OnceCell::new(),
             caller: OnceCell::new(),
         }
-    }
-
-    pub fn with_body(self, has_body: bool) -> Self {
-        Self { has_body, ..self }
     }
 
     /// As the client spelled it, without the query.
@@ -149,13 +153,15 @@ impl<'a> Request<'a> {
 
     /// Empty unless the policy trusts the sender.
     pub fn baggage(&self) -> &Baggage {
+        let Some(senders) = &self.identity.trusted_baggage else {
+            return &Baggage::NONE;
+        };
         self.baggage.get_or_init(|| {
-            let senders = self.identity.trusted_baggage.as_ref();
             // The baggage first, since the match may cost a host call.
-            let read = senders.map(|it| (Baggage::read(self), it));
-            let trusted =
-                read.filter(|(baggage, it)| *baggage != Baggage::default() && it.holds(self));
-            trusted.map(|(baggage, _)| baggage).unwrap_or_default()
+            let is_trusted = |baggage: &Baggage| *baggage != Baggage::NONE && senders.holds(self);
+            Some(Baggage::read(self))
+                .filter(is_trusted)
+                .unwrap_or_default()
         })
     }
 

@@ -3,23 +3,24 @@
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use super::path;
+use super::sieve::Sieve;
 
 /// Sorted, so that a long list is searched rather than scanned.
 #[derive(Clone, Debug, Default)]
-struct Sorted(Vec<Vec<u8>>);
+struct Sorted(Vec<Vec<u8>>, Sieve);
 
 impl Sorted {
     fn new(values: impl Iterator<Item = Vec<u8>>) -> Self {
         let mut values: Vec<_> = values.collect();
         values.sort_unstable();
         values.dedup();
-        Self(values)
+        let sieve = Sieve::of(values.iter().map(Vec::as_slice));
+        Self(values, sieve)
     }
 
     fn contains(&self, value: &[u8]) -> bool {
-        self.0
-            .binary_search_by(|known| known.as_slice().cmp(value))
-            .is_ok()
+        let search = || self.0.binary_search_by(|known| known.as_slice().cmp(value));
+        self.1.may_hold(value) && search().is_ok()
     }
 }
 

@@ -1,6 +1,6 @@
 //! An ordered list of things that each apply to the requests that they match.
 
-use super::index::RuleIndex;
+use super::index::{MAX_SCANNED, RuleIndex};
 use super::{Match, Request};
 
 #[derive(Clone, Debug)]
@@ -27,11 +27,12 @@ impl<T> Rules<T> {
     }
 
     pub fn first(&self, request: &Request) -> Option<(usize, &T)> {
-        // Most lists are empty, and every request is held against several.
-        if self.is_empty() {
-            return None;
+        // Most lists are empty or short, and every request is held against several.
+        if self.len() > MAX_SCANNED {
+            return self.matching(request).next();
         }
-        self.matching(request).next()
+        let position = self.matches.iter().position(|test| test.holds(request))?;
+        Some((position, self.get(position)?))
     }
 
     /// In the policy's order, with their positions.

@@ -14,6 +14,12 @@ pub struct Timeouts {
     envoy: Option<Micros>,
 }
 
+impl Request<'_> {
+    pub fn timeouts(&self) -> Timeouts {
+        **self.timeouts.get_or_init(|| Box::new(Timeouts::of(self)))
+    }
+}
+
 impl Timeouts {
     pub fn of(request: &Request) -> Self {
         // To Envoy, 0 means none.

@@ -59,7 +59,7 @@ impl Stats {
 
     /// All workers set the same gauge, so `value` is the whole proxy's.
     pub fn gauge(&mut self, name: &'static str, labels: Labels, value: u64) {
-        let id = self.find(name, labels, Pending::Gauge(None));
+        let id = self.gauge_id(name, labels);
         self.record(id, value);
     }
 
@@ -70,6 +70,10 @@ impl Stats {
 
     pub fn counter(&mut self, name: &'static str, labels: Labels) -> SeriesId {
         self.find(name, labels, Pending::Counter(0))
+    }
+
+    pub fn gauge_id(&mut self, name: &'static str, labels: Labels) -> SeriesId {
+        self.find(name, labels, Pending::Gauge(None))
     }
 
     pub fn histogram(&mut self, name: &'static str, labels: Labels) -> SeriesId {

@@ -61,7 +61,7 @@ fn host_calls_with_a_caller_a_class_and_a_token_bucket() {
 
 #[test]
 fn host_calls_of_a_throttled_request() {
-    assert_host_calls(&one_bucket(1), 429, 8);
+    assert_host_calls(&one_bucket(1), 429, 6);
 }
 
 #[test]

@@ -74,6 +74,20 @@ async fn a_pinned_limit_holds_on_every_worker_from_before_the_pools_first_reques
 }
 
 #[tokio::test]
+async fn an_observed_pool_reports_what_its_pinned_limit_would_do() {
+    let sections = "pools: [{name: Search, match: {path: /probe}, mode: observe, concurrency: {algorithm: auto, critical_reserve: 0}}]";
+    let (envoy, service) = start(policy(sections)).await;
+    put(&envoy, "pools/search?state=pinned&limit=2&reason=x").await;
+    let _held = expect_admitted(&service, envoy.get("/probe"), 5, 5).await;
+    let count = async |outcome| {
+        let stats = envoy.stats().await;
+        stats.sum("spillway_requests_total", &[("outcome", outcome)])
+    };
+    eventually("all to be counted", async || count("served").await == 5).await;
+    assert_eq!(count("would_queue").await, 3);
+}
+
+#[tokio::test]
 #[ignore = "needs Chromium"]
 async fn the_dashboard_pins_a_pool_and_clears_an_unused_order_by_keyboard() {
     const DOWN: &str = "\u{e015}";
