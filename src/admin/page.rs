@@ -1,5 +1,7 @@
 //! The dashboard: one page that holds no data and loads nothing.
 
+use std::sync::LazyLock;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use sha2::{Digest, Sha256};
@@ -21,6 +23,12 @@ const SCRIPT: &str = concat!(
 );
 
 pub(super) fn dashboard() -> Reply {
+    // Anyone may ask for it, and hashing it costs more than serving several requests.
+    static PAGE: LazyLock<Reply> = LazyLock::new(assemble);
+    PAGE.clone()
+}
+
+fn assemble() -> Reply {
     let page = HTML
         .replacen("<style>", &format!("<style>{STYLE}"), 1)
         .replacen("<script>", &format!("<script>{SCRIPT}"), 1);

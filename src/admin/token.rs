@@ -29,7 +29,8 @@ pub(super) fn authenticate<'a>(admin: &'a Admin, request: &Request) -> Result<&'
 /// that it takes to send a token there.
 pub fn credential_headers(admin: &Admin, request: &Request) -> impl Iterator<Item = &'static str> {
     let own = request.header(TOKEN_HEADER).map(|_| TOKEN_HEADER);
-    let is_ours = bearer_tokens(request).any(|secret| owner_of(admin, secret).is_some());
+    let is_ours = request.header(AUTHORIZATION).is_some()
+        && bearer_tokens(request).any(|secret| owner_of(admin, secret).is_some());
     own.into_iter().chain(is_ours.then_some(AUTHORIZATION))
 }
 

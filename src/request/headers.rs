@@ -3,18 +3,13 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use super::Request;
+use super::{Header, Request};
 
 impl<'a> Request<'a> {
     /// The first value. `name` is in lower case.
     #[inline(always)]
     pub fn header(&self, name: &str) -> Option<&'a [u8]> {
-        (self.names.may_hold(name.as_bytes())).then(|| self.first_value(name))?
-    }
-
-    #[inline(never)]
-    fn first_value(&self, name: &str) -> Option<&'a [u8]> {
-        self.header_values(name).next()
+        (self.names.may_hold(name.as_bytes())).then(|| first_value(self.headers, name))?
     }
 
     pub(crate) fn header_values(
@@ -32,10 +27,6 @@ impl<'a> Request<'a> {
     /// disagree: the service might read the real key while we count a made-up one.
     pub(crate) fn sole_header(&self, name: &str) -> Option<&'a [u8]> {
         super::sole(self.header_values(name).map(<[u8]>::trim_ascii))
-    }
-
-    pub fn method(&self) -> &'a [u8] {
-        self.header(":method").unwrap_or_default()
     }
 
     /// By the test that Envoy uses when it shapes a local reply.
@@ -99,6 +90,14 @@ impl<'a> Request<'a> {
     fn number(&self, name: &str) -> Option<u64> {
         parse(self.header(name)?)
     }
+}
+
+#[inline(never)]
+pub(super) fn first_value<'a>(headers: &[Header<'a>], name: &str) -> Option<&'a [u8]> {
+    let (_, value) = headers
+        .iter()
+        .find(|(found, _)| *found == name.as_bytes())?;
+    Some(value)
 }
 
 pub(super) fn parse<T: FromStr>(text: &[u8]) -> Option<T> {

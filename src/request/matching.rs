@@ -194,7 +194,7 @@ impl Request<'_> {
     }
 
     fn path_matches(&self) -> &PathMatches {
-        self.path_matches.get_or_init(Box::default)
+        &self.rare().path_matches
     }
 }
 

@@ -59,24 +59,29 @@ pub struct Request<'a> {
     identity: &'a Identity,
     /// Whether a body is still to come.
     pub has_body: bool,
-    raw_path: OnceCell<&'a [u8]>,
+    method: &'a [u8],
+    raw_path: &'a [u8],
     path: OnceCell<path::Normal<'a>>,
-    /// Boxed, since most policies have no use for it.
-    path_matches: OnceCell<Box<PathMatches>>,
-    query: OnceCell<Query<'a>>,
     host: OnceCell<Cow<'a, [u8]>>,
     upstream: OnceCell<Option<String>>,
+    client: OnceCell<Peer>,
+    rare: OnceCell<Box<Rare<'a>>>,
+    class: OnceCell<Class>,
+    caller: OnceCell<Caller<'a>>,
+}
+
+/// What most requests are never asked for, and so need neither set up nor drop.
+#[derive(Default)]
+struct Rare<'a> {
+    path_matches: PathMatches,
+    query: OnceCell<Query<'a>>,
     route: OnceCell<Option<Vec<u8>>>,
     metadata: OnceCell<Option<Vec<u8>>>,
     uri_san: OnceCell<Option<Vec<u8>>>,
     dns_san: OnceCell<Option<Vec<u8>>>,
     subject: OnceCell<Option<Vec<u8>>>,
-    client: OnceCell<Peer>,
     baggage: OnceCell<Baggage>,
-    /// Boxed, since only a request that waits or carries baggage needs them.
-    timeouts: OnceCell<Box<Timeouts>>,
-    class: OnceCell<Class>,
-    caller: OnceCell<Caller<'a>>,
+    timeouts: OnceCell<Timeouts>,
 }
 
 impl<'a> Request<'a> {
@@ -85,35 +90,32 @@ impl<'a> Request<'a> {
         attributes: &'a dyn Attributes,
         identity: &'a Identity,
     ) -> Self {
+        let value_of = |name| headers::first_value(headers, name).unwrap_or_default();
         Self {
             headers,
             names: Sieve::of(headers.iter().map(|(name, _)| *name)),
             attributes,
             identity,
             has_body: false,
-            raw_path: OnceCell::new(),
+            method: value_of(":method"),
+            raw_path: path::without_query(value_of(":path")),
             path: OnceCell::new(),
-            path_matches: OnceCell::new(),
-            query: OnceCell::new(),
             host: OnceCell::new(),
             upstream: OnceCell::new(),
-            route: OnceCell::new(),
-            metadata: OnceCell::new(),
-            uri_san: OnceCell::new(),
-            dns_san: OnceCell::new(),
-            subject: OnceCell::new(),
             client: OnceCell::new(),
-            baggage: OnceCell::new(),
-            timeouts: OnceCell::new(),
+            rare: OnceCell::new(),
             class: OnceCell::new(),
             caller: OnceCell::new(),
         }
     }
 
+    pub fn method(&self) -> &'a [u8] {
+        self.method
+    }
+
     /// As the client spelled it, without the query.
     pub fn raw_path(&self) -> &'a [u8] {
         self.raw_path
-            .get_or_init(|| path::without_query(self.header(":path").unwrap_or_default()))
     }
 
     /// In the one spelling of [`path::normalise`].
@@ -126,7 +128,8 @@ impl<'a> Request<'a> {
     }
 
     pub fn query(&self) -> &Query<'a> {
-        self.query
+        self.rare()
+            .query
             .get_or_init(|| Query::of(self.header(":path").unwrap_or_default()))
     }
 
@@ -156,7 +159,7 @@ impl<'a> Request<'a> {
         let Some(senders) = &self.identity.trusted_baggage else {
             return &Baggage::NONE;
         };
-        self.baggage.get_or_init(|| {
+        self.rare().baggage.get_or_init(|| {
             // The baggage first, since the match may cost a host call.
             let is_trusted = |baggage: &Baggage| *baggage != Baggage::NONE && senders.holds(self);
             Some(Baggage::read(self))
@@ -199,17 +202,22 @@ impl<'a> Request<'a> {
         self.client.get() == Some(&Peer::Unverified)
     }
 
+    fn rare(&self) -> &Rare<'a> {
+        self.rare.get_or_init(Box::default)
+    }
+
     fn route(&self) -> Option<&[u8]> {
-        self.route
+        self.rare()
+            .route
             .get_or_init(|| self.attribute(Attribute::Route))
             .as_deref()
     }
 
     fn certificate(&self, field: CertificateField) -> Option<&[u8]> {
         let cell = match field {
-            CertificateField::UriSan => &self.uri_san,
-            CertificateField::DnsSan => &self.dns_san,
-            CertificateField::Subject => &self.subject,
+            CertificateField::UriSan => &self.rare().uri_san,
+            CertificateField::DnsSan => &self.rare().dns_san,
+            CertificateField::Subject => &self.rare().subject,
         };
         let read = || match (self.attribute(Attribute::Certificate(field)), field) {
             (None, CertificateField::UriSan) => self.attribute(Attribute::TunnelPeer),
@@ -220,6 +228,7 @@ impl<'a> Request<'a> {
 
     fn metadata(&self) -> Metadata<'_> {
         let serialized = self
+            .rare()
             .metadata
             .get_or_init(|| self.attribute(Attribute::Metadata));
         Metadata::new(serialized.as_deref().unwrap_or_default())

@@ -16,7 +16,7 @@ pub struct Timeouts {
 
 impl Request<'_> {
     pub fn timeouts(&self) -> Timeouts {
-        **self.timeouts.get_or_init(|| Box::new(Timeouts::of(self)))
+        *self.rare().timeouts.get_or_init(|| Timeouts::of(self))
     }
 }
 

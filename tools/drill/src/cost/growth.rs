@@ -15,7 +15,7 @@ type Rule = fn(u32) -> Value;
 /// Requests are spread over all the rules.
 pub fn rules(options: &Options) -> Vec<Pair> {
     #[rustfmt::skip]
-    let kinds: [(_, _, Rule); 15] = [
+    let kinds: [(_, _, Rule); 16] = [
         ("prefix", "/rate_limits", limit_by_prefix),
         ("path", "/rate_limits", |n| limit(n, json!({"path": format!("/api/{n}/items")}))),
         ("regex", "/rate_limits", |n| limit(n, json!({"path_regex": format!("/api/{n}/\\w+")}))),
@@ -23,6 +23,7 @@ pub fn rules(options: &Options) -> Vec<Pair> {
         ("header", "/rate_limits", |n| limit(n, json!({"header": {"x-caller": format!("caller-{n}")}}))),
         ("wildcard", "/rate_limits", |n| limit(n, json!({"header": {"x-caller": format!("*-{n}")}}))),
         ("source", "/rate_limits", |n| limit(n, json!({"source": format!("10.{}.{}.0/24", n / 256, n % 256)}))),
+        ("leaky-bucket", "/rate_limits", |n| counted_by(n, "leaky_bucket", AMPLE)),
         ("fixed-window", "/rate_limits", |n| counted_by(n, "fixed_window", AMPLE)),
         ("sliding-counter", "/rate_limits", |n| counted_by(n, "sliding_window_counter", AMPLE)),
         ("sliding-log", "/rate_limits", |n| counted_by(n, "sliding_window_log", 1000)),
@@ -106,7 +107,10 @@ pub fn admin(options: &Options) -> Vec<Pair> {
             row
         })
     };
+    let mut served = pair(("served", |n| format!("/api/{}/items", n % 50)));
+    served.iter_mut().for_each(|row| row.workload.round = 2000);
     vec![
+        served,
         pair(("status", |_| "/.spillway/status".into())),
         pair(("dashboard", |_| "/.spillway/".into())),
     ]

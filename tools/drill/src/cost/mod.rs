@@ -57,7 +57,7 @@ enum Part {
     Regexes,
     /// Few and many callers, and waiters
     Crowds,
-    /// The status and the dashboard
+    /// With `admin`: an ordinary request, the status and the dashboard
     Admin,
     /// 50 and 500 clusters with one request a second each
     Clusters,
