@@ -211,7 +211,9 @@ impl Worker {
         self.recorder.share(cx, &self.pools);
         let mut is_busy = true;
         if self.timers.ticker.pools.is_due(now) {
-            is_busy = self.step_pools(cx, |pool| pool.is_due(now));
+            let due = self.pools.due(now);
+            is_busy = due.iter().any(|pool| pool.is_busy());
+            self.step_pools(cx, due);
         }
         if self.membership.is_leader() && self.timers.ticker.duties.is_due(now) {
             self.lead(cx);
@@ -245,6 +247,7 @@ impl Worker {
         };
         *stage = lifecycle.advance(state, std::mem::replace(stage, Stage::Ended), event);
         let pool = state.permit.as_ref().map(Permit::pool);
+        let pool = pool.inspect(|pool| lifecycle.pools.stir(pool));
         let pool = pool.filter(|pool| pool.has_verdicts()).cloned();
         if matches!(stage, Stage::Ended) {
             self.requests.remove(&id);
@@ -291,28 +294,26 @@ impl Worker {
             self.pools.refresh(cx, self.membership.me());
         }
         if self.membership.is_in_charge() && !was_in_charge {
-            self.step_pools(cx, |pool| !pool.is_asleep());
+            let awake = self.pools.iter().filter(|pool| !pool.is_asleep());
+            self.step_pools(cx, awake.cloned().collect());
         }
     }
 
-    /// Says whether any of them was busy.
-    fn step_pools(&mut self, cx: &mut Context, is_due: impl Fn(&Pool) -> bool) -> bool {
-        let due = Vec::from_iter(self.pools.iter().filter(|pool| is_due(pool)).cloned());
-        let was_busy = due.iter().any(|pool| pool.is_busy());
-        for pool in due {
+    fn step_pools(&mut self, cx: &mut Context, pools: Vec<Rc<Pool>>) {
+        for pool in pools {
+            self.pools.stir(&pool);
             pool.step(cx, &self.membership, self.timers.ticker.lateness);
             self.collect_verdicts(cx, &pool);
             self.switches.notice(cx, &self.membership, &pool, 0);
             self.switches.log_pool(cx, &self.membership, &pool);
         }
-        was_busy
     }
 
     /// Call after whatever may have changed the switch table.
     fn follow_overrides(&mut self, cx: &mut Context) {
         if self.switches.table.take_pool_changes() {
             let changed = self.pools.follow(self.switches.table.overrides());
-            self.step_pools(cx, |pool| changed.iter().any(|it| it.index == pool.index));
+            self.step_pools(cx, changed);
         }
     }
 
@@ -323,6 +324,7 @@ impl Worker {
         for pool in self.pools.sweep() {
             pool.refresh(cx);
             if pool.is_asleep() && pool.is_occupied() {
+                self.pools.stir(&pool);
                 pool.step(cx, &self.membership, self.timers.ticker.lateness);
             }
             self.switches

@@ -10,8 +10,8 @@ pub const BUSY_TICK: Micros = 20 * MILLISECOND;
 pub const IDLE_TICK: Micros = 100 * MILLISECOND;
 /// A worker ticks only to stay on the membership once it has had no request for this long.
 pub const DOZE_AFTER: Micros = 2 * SECOND;
-/// Its tick then. It can miss two before the others take it for dead.
-pub const DOZING_TICK: Micros = SILENCE_LIMIT * 3 / 10;
+/// Its tick then. It can miss one before the others take it for dead.
+pub const DOZING_TICK: Micros = SILENCE_LIMIT * 2 / 5;
 
 pub struct Ticker {
     period: Micros,

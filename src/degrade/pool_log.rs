@@ -16,6 +16,8 @@ use crate::time::{Micros, SECOND};
 /// Longer than workers can disagree, since each sees a change only at its own next step.
 const MUST_LAST: Micros = SECOND / 2;
 const RECHECK_INTERVAL: Micros = SECOND;
+/// For a pool that is open and logged as open, as nearly all are. Each check is a host call.
+const CALM_RECHECK_INTERVAL: Micros = 5 * SECOND;
 /// Clusters come and go. It is twice as many as can be open at once.
 const MOST_POOLS_SEEN: usize = 4096;
 
@@ -77,10 +79,16 @@ impl PoolLog {
                 .then(|| logged.damper.admit(cx.now))
                 .flatten();
             logged.state = LOGGED.iter().position(|it| *it == state).unwrap_or(0) as u64;
-            let change = note.map(|note| (before, note));
-            (change.map(|_| bytemuck::bytes_of(&logged).to_vec()), change)
+            (
+                note.map(|_| bytemuck::bytes_of(&logged).to_vec()),
+                (before, note),
+            )
         });
-        let (before, note) = change.ok()??;
+        let (before, note) = change.ok()?;
+        if (before, state) == (State::Open, State::Open) {
+            seen.check_at = cx.now.saturating_add(CALM_RECHECK_INTERVAL);
+        }
+        let note = note?;
         let mut reason = pool.evidence();
         if pool.policy.mode == Mode::Observe {
             reason += "; traffic is unchanged, as it is in observe mode";

@@ -39,7 +39,7 @@ pub struct ControlLoop {
     /// When the meter last had anything to report.
     news_at: Micros,
     /// Of the next step, if nothing happens. `None` while the pool is asleep.
-    due_at: Option<Micros>,
+    pub due_at: Option<Micros>,
 }
 
 impl ControlLoop {
@@ -73,10 +73,6 @@ impl ControlLoop {
 
     pub fn is_asleep(&self) -> bool {
         self.due_at.is_none()
-    }
-
-    pub fn is_due(&self, now: Micros) -> bool {
-        self.due_at.is_some_and(|at| at <= now)
     }
 
     /// Frees the controller's record. Envoy cannot delete its key.

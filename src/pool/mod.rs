@@ -2,6 +2,7 @@
 //!
 //! A request deals with its pool through a [`Permit`].
 
+mod agenda;
 mod control_loop;
 mod counts;
 mod permit;
@@ -13,7 +14,7 @@ pub use permit::{Entry, Permit};
 pub use response::ResponseHead;
 pub use table::Pools;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use control_loop::ControlLoop;
 use counts::Counts;
@@ -35,6 +36,8 @@ pub struct Pool {
     pub index: u32,
     pub name: String,
     pub policy: policy::Pool,
+    /// Whether it is on the agenda.
+    is_stirred: Cell<bool>,
     /// Borrowed only within one method of this module, which calls nothing that can reach a pool.
     parts: RefCell<Parts>,
 }
@@ -68,6 +71,7 @@ impl Pool {
             index,
             name,
             policy,
+            is_stirred: Cell::new(false),
             parts: RefCell::new(parts),
         }
     }
@@ -111,6 +115,7 @@ impl Pool {
         parts.gate.look(cx);
         parts.control.refresh(cx, parts.gate.snapshot().in_flight);
         let (snapshot, load) = (parts.gate.snapshot(), parts.control.load_percent);
+        parts.stats.forget_gauges();
         parts.stats.set_gauges(cx, &self.name, &snapshot, load);
     }
 
@@ -153,8 +158,10 @@ impl Pool {
         u64::from(!snapshot.is_occupied()) * now.saturating_sub(snapshot.limits.set_at)
     }
 
-    pub fn is_due(&self, now: Micros) -> bool {
-        self.is_busy() || self.parts.borrow().control.is_due(now)
+    /// Of its next step.
+    fn due_at(&self) -> Micros {
+        let due_at = self.parts.borrow().control.due_at.unwrap_or(Micros::MAX);
+        if self.is_busy() { 0 } else { due_at }
     }
 
     /// Reports to the shared controller, and passes its setting on to the gate.

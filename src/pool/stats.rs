@@ -11,6 +11,8 @@ pub struct PoolStats {
     pub served: PerClass<Option<SeriesId>>,
     latency: Option<SeriesId>,
     gauges: Option<[SeriesId; 4]>,
+    /// What this worker last set them to.
+    values: Option<[u64; 4]>,
 }
 
 impl PoolStats {
@@ -20,6 +22,12 @@ impl PoolStats {
         cx.stats.record(series, latency / MILLISECOND);
     }
 
+    /// Has the gauges set again, since a worker that is gone may have set them last.
+    pub fn forget_gauges(&mut self) {
+        self.values = None;
+    }
+
+    /// Those of a pool that stays empty are not set again.
     pub fn set_gauges(
         &mut self,
         cx: &mut Context,
@@ -35,6 +43,10 @@ impl PoolStats {
             ("spillway_in_flight", snapshot.in_flight.into()),
             ("spillway_queue_depth", snapshot.queue_depth.into()),
         ];
+        let values = Some(gauges.map(|(_, value)| value));
+        if std::mem::replace(&mut self.values, values) == values && !snapshot.is_occupied() {
+            return;
+        }
         let find = || gauges.map(|(name, _)| cx.stats.gauge_id(name, &[("pool", pool)]));
         for (series, (_, value)) in self.gauges.get_or_insert_with(find).iter().zip(gauges) {
             cx.stats.record(*series, value);

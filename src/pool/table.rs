@@ -7,6 +7,7 @@ use std::rc::Rc;
 use hashbrown::{HashMap, HashSet};
 
 use super::Pool;
+use super::agenda::Agenda;
 use crate::Context;
 use crate::degrade::{Overrides, Position};
 use crate::membership::{Member, Membership};
@@ -41,6 +42,7 @@ pub struct Pools {
     overruled: HashMap<String, Position>,
     /// The next pool whose gauges the leader refreshes.
     sweep: usize,
+    agenda: Agenda,
 }
 
 impl Pools {
@@ -55,6 +57,7 @@ impl Pools {
             in_policy: policy.pools.iter().map(|pool| pool.name.clone()).collect(),
             overruled: HashMap::new(),
             sweep: 0,
+            agenda: Agenda::default(),
             namespace,
             policy,
         }
@@ -74,6 +77,16 @@ impl Pools {
 
     pub fn iter(&self) -> impl Iterator<Item = &Rc<Pool>> {
         self.pools.iter()
+    }
+
+    /// As [`Agenda::stir`].
+    pub fn stir(&mut self, pool: &Rc<Pool>) {
+        self.agenda.stir(pool);
+    }
+
+    /// Those that this tick is to step.
+    pub fn due(&mut self, now: Micros) -> Vec<Rc<Pool>> {
+        self.agenda.due(&self.pools, now)
     }
 
     /// The request's pool, which is opened if it is new. A request without one takes no slot.
