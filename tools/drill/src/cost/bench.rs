@@ -85,6 +85,10 @@ impl Bench {
 
     /// Envoy's CPU time for each request of one round.
     pub async fn round(&mut self) -> anyhow::Result<Seconds> {
+        // Its pools have gone to sleep during the other rows' turns.
+        if self.driver.workload.interval.is_some() {
+            self.warm_up().await?;
+        }
         let before = self.cpu_time()?;
         let requests = self.driver.round().await;
         Ok((self.cpu_time()? - before) / requests.with_context(|| self.whereabouts())?)

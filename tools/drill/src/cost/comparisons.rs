@@ -1,5 +1,7 @@
 //! The rows of the tables that hold one filter, or one outcome, against another.
 
+use std::time::Duration;
+
 use http::StatusCode;
 use serde_json::{Value, json};
 use spillway_rig::Config;
@@ -111,6 +113,50 @@ pub fn hot_key(options: &Options) -> Comparison {
     }
 }
 
+/// Each request finds its pool quiet, so much of this is what the tick costs.
+pub fn clusters(options: &Options, count: u32, title: &'static str) -> Comparison {
+    let spread = |name, label, config: Config| {
+        let route = json!({"match": {"prefix": "/"}, "route": {"cluster_header": "x-caller"}});
+        let mut row = row(
+            name,
+            label,
+            config.route(route).edit(move |it| copy_cluster(it, count)),
+        );
+        (row.workload.connections, row.workload.callers) = (1, count);
+        (row.workload.round, row.workload.interval) = (count, Some(Duration::from_secs(1) / count));
+        row
+    };
+    Comparison {
+        title,
+        rows: vec![
+            spread("none", "No filter", bare()),
+            spread(
+                "default-calls",
+                "Only the host calls of a request",
+                bare().policy("{}").module(&options.calls_module),
+            ),
+            spread(
+                "default",
+                "Spillway with an empty policy",
+                spillway(options, json!({})),
+            ),
+        ],
+        references: &["none"],
+        rounds: 9,
+    }
+}
+
+/// Gives each caller a cluster with its name.
+fn copy_cluster(bootstrap: &mut Value, count: u32) {
+    let clusters = &mut bootstrap["static_resources"]["clusters"];
+    let copy = |number| {
+        let mut copy = clusters[0].clone();
+        copy["name"] = format!("caller-{number}").into();
+        copy
+    };
+    *clusters = (0..count).map(copy).chain([clusters[0].clone()]).collect();
+}
+
 pub fn row(name: &'static str, label: &'static str, config: Config) -> Row {
     Row {
         name,
@@ -135,7 +181,7 @@ pub fn remembering(options: &Options) -> Config {
     spillway(options, policy_with("rate_limits", json!([rule])))
 }
 
-pub fn empty(options: &Options) -> Config {
+fn empty(options: &Options) -> Config {
     bare().policy("null").module(&options.empty_module)
 }
 

@@ -3,13 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use serde_json::{Value, json};
-use spillway_rig::Config;
-use spillway_sim::statistics::quantile;
+use serde_json::json;
 
 use super::Options;
 use super::bench::Bench;
-use super::comparisons::{bare, empty, remembering, row, spillway, typical};
+use super::comparisons::{bare, remembering, row, typical};
 use crate::table::Table;
 
 /// Long enough for the filter to notice that traffic has stopped.
@@ -39,68 +37,6 @@ pub async fn idle(options: &Options) -> anyhow::Result<String> {
         table.push([bench.label, &format!("{percent:.2}%")]);
     }
     Ok(format!("Idle for {IDLE:?}, after traffic\n\n{table}"))
-}
-
-/// Nearly every request then finds its pool quiet, so this is what the tick costs.
-pub async fn clusters(options: &Options) -> anyhow::Result<String> {
-    let mut table = Table::new([
-        "Clusters",
-        "No filter, µs",
-        "× for the empty filter",
-        "× for Spillway",
-    ]);
-    for count in [50, 500] {
-        let start = async |config: Config| {
-            let by_caller =
-                json!({"match": {"prefix": "/"}, "route": {"cluster_header": "x-caller"}});
-            let mut row = row(
-                "clusters",
-                "",
-                config
-                    .route(by_caller)
-                    .edit(move |it| copy_cluster(it, count)),
-            );
-            (
-                row.workload.connections,
-                row.workload.callers,
-                row.workload.round,
-            ) = (1, count, count);
-            row.workload.interval = Some(Duration::from_secs(1) / count);
-            Bench::start(row).await
-        };
-        let mut none = start(bare()).await?;
-        let mut empty = start(empty(options)).await?;
-        let mut filter = start(spillway(options, json!({}))).await?;
-        let mut rounds = Vec::new();
-        for _ in 0..options.rounds.unwrap_or(15) {
-            rounds.push(tokio::try_join!(
-                none.round(),
-                empty.round(),
-                filter.round()
-            )?);
-        }
-        let median = |of: fn(&(f64, f64, f64)) -> f64| quantile(rounds.iter().map(of), 0.5);
-        table.push([
-            count.to_string(),
-            format!("{:.0}", median(|it| 1e6 * it.0)),
-            format!("{:.2}", median(|it| it.1 / it.0)),
-            format!("{:.2}", median(|it| it.2 / it.0)),
-        ]);
-    }
-    Ok(format!(
-        "CPU per request, at one a second for each cluster\n\n{table}"
-    ))
-}
-
-/// Gives each caller a cluster with its name.
-fn copy_cluster(bootstrap: &mut Value, count: u32) {
-    let clusters = &mut bootstrap["static_resources"]["clusters"];
-    let copy = |number| {
-        let mut copy = clusters[0].clone();
-        copy["name"] = format!("caller-{number}").into();
-        copy
-    };
-    *clusters = (0..count).map(copy).collect();
 }
 
 pub async fn memory(options: &Options) -> anyhow::Result<String> {

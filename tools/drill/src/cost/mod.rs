@@ -89,7 +89,11 @@ pub async fn measure(options: &Options) -> anyhow::Result<()> {
             Part::Regexes => compare_pairs(growth::regexes(options)).await,
             Part::Crowds => compare_pairs(growth::crowds(options)).await,
             Part::Admin => compare_pairs(growth::admin(options)).await,
-            Part::Clusters => footprint::clusters(options).await,
+            Part::Clusters => {
+                let few = compare(comparisons::clusters(options, 50, "50 clusters")).await?;
+                let many = compare(comparisons::clusters(options, 500, "500 clusters")).await?;
+                Ok(format!("{few}\n{many}"))
+            }
             Part::Commands => commands::commands(options).await,
             Part::Idle => footprint::idle(options).await,
             Part::Memory => footprint::memory(options).await,
