@@ -7,7 +7,7 @@ use spillway_sim::drills::policy_with;
 use super::Options;
 use super::comparisons::{AMPLE, fixed_limit, remembering, row, spillway};
 use super::rounds::Pair;
-use super::workload::TOKEN;
+use super::workload::{Path, TOKEN};
 
 /// Makes a rule from its number.
 type Rule = fn(u32) -> Value;
@@ -35,7 +35,7 @@ pub fn rules(options: &Options) -> Vec<Pair> {
             "when": {"signal": "queue_depth", "enter": 50, "exit": 10}})),
     ];
     let pair = |(name, place, rule): (_, &str, Rule)| {
-        let sizes: [(_, _, fn(u32) -> String); 2] = [
+        let sizes: [(_, _, Path); 2] = [
             ("100 rules", 100, |n| {
                 format!("/api/{0}/items?page={0}", n % 100)
             }),
@@ -61,7 +61,7 @@ pub fn rules(options: &Options) -> Vec<Pair> {
 /// The last two have paths that are made to be dear, and never the same twice.
 pub fn regexes(options: &Options) -> Vec<Pair> {
     #[rustfmt::skip]
-    let kinds: [(_, _, fn(u32) -> String, _); 4] = [
+    let kinds: [(_, _, Path, _); 4] = [
         ("2kB", ".*/exportN", |n| long_path(n, &["/export", "/items"], 2_000), 500),
         ("60kB", ".*/exportN", |n| long_path(n, &["/export", "/items"], 60_000), 20),
         ("60kB-pairs", ".*/aN/.*/bN", |n| long_path(n, &["/a", "/b"], 60_000), 4),
@@ -100,7 +100,7 @@ pub fn crowds(options: &Options) -> Vec<Pair> {
 }
 
 pub fn admin(options: &Options) -> Vec<Pair> {
-    let pair = |(name, path): (_, fn(u32) -> String)| {
+    let pair = |(name, path): (_, Path)| {
         [("100 rules", 100), ("1,000", 1000)].map(|(label, rules)| {
             let mut row = row(name, label, spillway(options, operated(rules)));
             (row.workload.path, row.workload.round) = (path, 50);

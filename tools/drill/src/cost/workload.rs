@@ -16,6 +16,9 @@ use crate::run::wrk;
 const ADMIN_PATH: &str = "/.spillway";
 pub const TOKEN: &str = "benchmark";
 
+/// Gives the path of the request with this number.
+pub type Path = fn(u32) -> String;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Workload {
     pub connections: u32,
@@ -25,8 +28,7 @@ pub struct Workload {
     pub round: u32,
     /// Requests take these in turn.
     pub callers: u32,
-    /// The path of the request with this number.
-    pub path: fn(u32) -> String,
+    pub path: Path,
     /// Each lane waits so long between the starts of its requests.
     pub interval: Option<Duration>,
     /// wrk sends the requests, for a second in each round.
