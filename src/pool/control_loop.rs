@@ -18,6 +18,9 @@ const QUIET_INTERVAL: Micros = 250 * MILLISECOND;
 /// A pool that is calm and empty has nothing to time, so it is left alone for this long after its
 /// last request. The controller takes a break of [`SLEEP_AFTER`] for the end of all that it knew.
 const EMPTY_INTERVAL: Micros = SLEEP_AFTER - 2 * QUIET_INTERVAL;
+/// That holds only up to this service time. A step's arrivals count as spread over it, so with a
+/// slower service a long step would hide the start of a surge that a short one shows.
+const QUICK_SERVICE: Micros = QUIET_INTERVAL / 10;
 /// After this long with no request, a pool gives back its spare slots and costs nothing.
 const SLEEP_AFTER: Micros = 2 * SECOND;
 
@@ -128,7 +131,9 @@ impl ControlLoop {
             gate.is_in_use() || (membership.is_leader() && gate.snapshot().is_occupied());
         let is_calm = self.reason.state() == State::Open && !self.guidance.is_strained;
         let mut due_at = now + QUIET_INTERVAL;
-        if is_calm && !gate.snapshot().is_occupied() {
+        let snapshot = gate.snapshot();
+        let is_quick = (1..=QUICK_SERVICE).contains(&snapshot.limits.service_time);
+        if is_calm && is_quick && !snapshot.is_occupied() {
             due_at = due_at.max(self.news_at + EMPTY_INTERVAL);
         }
         self.due_at = (is_needed || !is_quiet).then_some(due_at);
