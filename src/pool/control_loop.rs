@@ -20,7 +20,7 @@ const QUIET_INTERVAL: Micros = 250 * MILLISECOND;
 const EMPTY_INTERVAL: Micros = SLEEP_AFTER - 2 * QUIET_INTERVAL;
 /// That holds only up to this service time. A step's arrivals count as spread over it, so with a
 /// slower service a long step would hide the start of a surge that a short one shows.
-const QUICK_SERVICE: Micros = QUIET_INTERVAL / 10;
+const QUICK_SERVICE: Micros = QUIET_INTERVAL / 5;
 /// After this long with no request, a pool gives back its spare slots and costs nothing.
 const SLEEP_AFTER: Micros = 2 * SECOND;
 
@@ -132,7 +132,7 @@ impl ControlLoop {
         let is_calm = self.reason.state() == State::Open && !self.guidance.is_strained;
         let mut due_at = now + QUIET_INTERVAL;
         let snapshot = gate.snapshot();
-        let is_quick = (1..=QUICK_SERVICE).contains(&snapshot.limits.service_time);
+        let is_quick = snapshot.limits.service_time <= QUICK_SERVICE;
         if is_calm && is_quick && !snapshot.is_occupied() {
             due_at = due_at.max(self.news_at + EMPTY_INTERVAL);
         }
