@@ -7,7 +7,7 @@ use http::StatusCode;
 use spillway_rig::{Config, Pending, Way, eventually_eq};
 
 use super::process::{self, Cores};
-use super::workload::{Driver, Workload};
+use super::workload::{Driver, LEAD_IN, Workload};
 use crate::net::{Port, Server};
 use crate::{Proxy, Seconds};
 
@@ -88,6 +88,8 @@ impl Bench {
         // Its pools have gone to sleep during the other rows' turns.
         if self.driver.workload.interval.is_some() {
             self.warm_up().await?;
+        } else if self.driver.workload.is_by_wrk {
+            self.driver.send_by_wrk(LEAD_IN).await?;
         }
         let before = self.cpu_time()?;
         let requests = self.driver.round().await;

@@ -68,7 +68,7 @@ pub fn filters(options: &Options) -> Comparison {
 
 pub fn filters_under_wrk(options: &Options) -> Comparison {
     let mut comparison = filters(options);
-    (comparison.title, comparison.rounds) = ("Filters under wrk", 9);
+    (comparison.title, comparison.rounds) = ("Filters under steady load", 9);
     for row in &mut comparison.rows {
         row.workload.is_by_wrk = true;
     }

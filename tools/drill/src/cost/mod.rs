@@ -45,7 +45,7 @@ pub struct Options {
 enum Part {
     /// Spillway beside no filter, Envoy's own filters and an empty Wasm filter
     Filters,
-    /// The same, with wrk as the client
+    /// The same under steady load from wrk
     Wrk,
     /// Throttling and shedding, beside serving
     Refusals,
