@@ -135,6 +135,9 @@ fn a_path_that_is_too_dear_to_decide_gains_nothing() {
     };
     assert_eq!(holds(&noise, 'a'), [true, false]);
     assert_eq!(holds(&noise, 'b'), [true, false]);
-    assert_eq!(holds(&noise[40_000..40_230], 'a'), [true, true]);
-    assert_eq!(holds(&noise[50_000..50_230], 'b'), [false, false]);
+    assert_eq!(holds(noise.get(40_000..40_230).unwrap(), 'a'), [true, true]);
+    assert_eq!(
+        holds(noise.get(50_000..50_230).unwrap(), 'b'),
+        [false, false]
+    );
 }
