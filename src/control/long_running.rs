@@ -45,10 +45,14 @@ impl Generations {
         age > 1
     }
 
+    /// Whether requests of this generation have overtaken the older ones.
+    pub fn is_answering(&self) -> bool {
+        self.answers >= ANSWERS
+    }
+
     /// Starts a new generation if this one has lasted `span`.
     pub fn age(&mut self, now: Micros, span: Micros) {
-        let has_lasted = now.saturating_sub(self.since) >= span.max(SHORTEST_GENERATION);
-        if has_lasted && self.answers >= ANSWERS {
+        if now.saturating_sub(self.since) >= span.max(SHORTEST_GENERATION) {
             self.long_running += std::mem::replace(&mut self.previous, self.current);
             (self.number, self.since) = (self.number.wrapping_add(1), now);
             (self.current, self.answers) = (0, 0);

@@ -5,6 +5,10 @@ use super::streams;
 use crate::policy::Class;
 use crate::time::Micros;
 
+/// An upload is long-running so many times sooner, as the service surely has no part in its time. Short
+/// ones count, or the limit would learn too late of the requests that it has let in.
+const UPLOAD_HASTE: u64 = 8;
+
 /// How a request that held a slot ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -125,7 +129,9 @@ impl Report {
 #[derive(Debug, Default)]
 pub struct Meter {
     report: Report,
+    /// A request is in the second until its body has ended, and then in the first.
     generations: Generations,
+    uploads: Generations,
     uncounted_in_flight: u32,
 }
 
@@ -180,7 +186,7 @@ impl Meter {
             generation: if is_uncounted {
                 0
             } else {
-                self.generations.start()
+                self.uploads.start()
             },
         }
     }
@@ -188,6 +194,10 @@ impl Meter {
     /// The request's body has ended, if it had one. An upload's time is the client's.
     pub fn start(&mut self, stamp: &mut Stamp, now: Micros) {
         if !std::mem::replace(&mut stamp.has_started, true) {
+            if !stamp.start.is_uncounted {
+                self.uploads.end(stamp.generation, false);
+                stamp.generation = self.generations.start();
+            }
             stamp.start.at = now;
             self.report.starts.push(stamp.start);
         }
@@ -205,10 +215,12 @@ impl Meter {
         self.uncounted_in_flight = self
             .uncounted_in_flight
             .saturating_sub(start.is_uncounted.into());
-        let is_long_running = !start.is_uncounted
-            && self
-                .generations
-                .end(stamp.generation, ending == Ending::Served);
+        let generations = match stamp.has_started {
+            true => &mut self.generations,
+            false => &mut self.uploads,
+        };
+        let is_long_running =
+            !start.is_uncounted && generations.end(stamp.generation, ending == Ending::Served);
         if stamp.has_started {
             self.report.samples.push(Sample {
                 start,
@@ -240,11 +252,14 @@ impl Meter {
 
     /// Requests in flight that do not count in the limit.
     pub fn uncounted(&self) -> u32 {
-        self.uncounted_in_flight + self.generations.long_running()
+        self.uncounted_in_flight + self.generations.long_running() + self.uploads.long_running()
     }
 
     pub fn age(&mut self, now: Micros, long_running_after: Micros) {
-        self.generations.age(now, long_running_after);
+        if self.generations.is_answering() {
+            self.generations.age(now, long_running_after);
+        }
+        self.uploads.age(now, long_running_after / UPLOAD_HASTE);
     }
 
     pub fn report(&mut self, now: Micros, proxy_delay: Micros) -> Report {

@@ -223,7 +223,7 @@ impl Controller {
                     Mode::Enforce => self.auto.step(Bounds { min, max }, &tick),
                     Mode::Observe => self.auto.observe(Bounds { min, max }, &tick),
                 };
-                (limit, max)
+                (limit, self.auto.ceiling(Bounds { min, max }))
             }
             Limit::Aimd {
                 min,

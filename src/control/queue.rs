@@ -208,8 +208,8 @@ impl Backlog {
     }
 
     fn standing(&self, limit: u32) -> Defaults {
-        // Slow requests can hold all of a few slots, and then even the first waiter needs longer.
-        let next_slot = self.slowest.saturating_mul(4) / u64::from(limit.max(1));
+        // Slow requests can take all of a few slots together, and then even the first waiter needs longer.
+        let next_slot = self.slowest.saturating_mul(4) / u64::from(limit.max(1).isqrt());
         let timeout = self.service_times(
             if self.traced > 0.5 {
                 TASK_SERVICE_TIMES

@@ -142,6 +142,7 @@ impl Gate {
     /// Takes a slot past the limit, unless that would pass the maximum.
     pub fn try_pass(&mut self, cx: &mut Context, is_counted: bool) -> bool {
         let has_entered = self.enter_if(cx, is_counted, |transaction| transaction.is_under_max());
+        self.uncounted += u32::from(has_entered && !is_counted);
         // The transaction may have granted slots to this worker's own waiters.
         if self.has_waiters() {
             self.settle(cx);

@@ -116,6 +116,8 @@ parameters! {
     test_rise: 2.0,
     /// The factor on it after a cut that decided nothing, so that a full service is not pushed far.
     retest_rise: 1.2,
+    /// Turnovers of the slots during one wait, under which a test takes itself for the cause and lets all go.
+    least_turnovers: 1.5,
     /// The factor on Envoy's own delay under which a rise of latency is not put down to the service.
     proxy_delay_factor: 4.0,
 
@@ -208,6 +210,12 @@ parameters! {
     dear_share: 0.2,
     /// The factor on its calm rate or latency that an endpoint needs too, as a steady one is no cause.
     grown_factor: 3.0,
+    /// Requests with no quick answer among them that make a stall.
+    stall_requests: 5.0,
+    /// The pool's calm latencies that a stall lasts before the dear flow is stopped.
+    stall_latencies: 3.0,
+    /// The least seconds of that, since a shorter wait costs no client its answer.
+    least_stall: 0.1,
     /// Requests of the others that a round needs.
     bulkhead_requests: 8.0,
     /// The pool's calm latencies that a round lasts.
@@ -216,12 +224,24 @@ parameters! {
     bulkhead_slow: 3.5,
     /// The same from which they are taken to find a queue.
     bulkhead_calm: 2.2,
-    /// The factor of such a step. A dear request cannot be taken back, so it is small.
+    /// The same up to which they may have become slower by themselves, and so get more slots.
+    blocked_slowdown: 12.0,
+    /// The pool's calm latencies in which the ceiling on blocked others doubles.
+    ceiling_latencies: 24.0,
+    /// The factor of a step of the dear flow's limit. A dear request cannot be taken back, so it is small.
     bulkhead_step: 1.1,
+    /// The factor on the number of such steps before the proof, so that a mistake is soon over.
+    trial_haste: 1.5,
+    /// The factor on the number that was too many past which there is room after all.
+    bulkhead_room: 1.2,
+    /// The share of that number under which the dear flow no longer explains slow others.
+    few_share: 0.25,
+    /// The factor on the others' latency in a round that shows them to be catching up.
+    improvement: 0.9,
+    /// Rounds that the dear flow does not explain, after which it goes free.
+    unexplained_rounds: 3.0,
     /// The least share of a dear request's latency that the others spend behind it, if one blocks them.
     least_blocked: 0.15,
-    /// Rounds in a row that the dear flow does not explain, after which it goes free.
-    unexplained_rounds: 2.0,
     /// Seconds after which others that have not been back at their calm are slow for another reason.
     bulkhead_seconds: 10.0,
 

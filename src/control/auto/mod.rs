@@ -25,30 +25,31 @@ pub use sample::ENDPOINTS;
 use super::load::Capacity;
 use super::reason::StoredReason;
 use super::{
-    Bounds, Ending, Guidance, Reason, Report, State, Tick, Treatment, Treatments, streams,
+    Bounds, Ending, Guidance, IDLE_AFTER, Reason, Report, State, Tick, Treatment, Treatments,
+    streams,
 };
 use crate::policy::Parameters;
 use crate::time::{Micros, SECOND, as_seconds};
-use bulkhead::{Bulkhead, Finding};
+use bulkhead::{Bulkhead, Finding, Trigger};
 use detect::{Drain, Expiry, Outcome, Scope, Test};
 use observer::Observer;
 use sample::{Endpoint, EndpointSet, Reading, Samples};
 use size::Sizing;
-
-/// A pool that was not stepped for this long was idle, so its overload is over.
-const IDLE_AFTER: Micros = 2 * SECOND;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Auto {
     reason: StoredReason,
     scope: Scope,
+    /// The endpoints that the last proof was for. Brownout outlasts the proof, and marks no others.
+    last_limited: EndpointSet,
+    /// A shared record has no gaps.
+    padding: u32,
     /// Of the last step, before rounding.
     limit: f64,
     /// When a request that counts in the limit last ended, or nothing waited.
     heard_at: Micros,
-    /// 1 from when a bulkhead has not helped until the pool is calm again.
-    has_tried_bulkhead: u64,
+    trigger: Trigger,
     bulkhead: Bulkhead,
     observer: Observer,
     drain: Drain,
@@ -97,7 +98,7 @@ impl Auto {
     /// In place of [`Self::step`], for a limit that is not enforced.
     pub fn observe(&mut self, bounds: Bounds, tick: &Tick) -> u32 {
         self.reason = self.observer.step(&mut self.samples, tick).into();
-        self.samples.step(tick, !self.observer.is_wary());
+        self.samples.step(tick, false, !self.observer.is_wary());
         self.samples.cohort.restart(tick, 0);
         let baseline = &self.samples.baseline;
         let knee = self
@@ -128,17 +129,15 @@ impl Auto {
             self.heard_at = tick.now;
         }
         let state = self.reason().state();
-        self.samples
-            .step(tick, state == State::Open && is_explained);
-        if !self.samples.is_strained() {
-            (self.bulkhead, self.has_tried_bulkhead) = (Bulkhead::zeroed(), 0);
-        }
-        let previous = (state == State::Testing).then(|| self.test.previous());
+        self.samples.step(
+            tick,
+            state == State::Open,
+            state == State::Open && is_explained,
+        );
         if self.has_bulkhead() {
             self.continue_bulkhead(tick);
-        } else if self.may_try_bulkhead(tick)
-            && self.bulkhead.try_start(&self.samples, previous, tick)
-        {
+        } else if let Some(bulkhead) = self.try_bulkhead(tick) {
+            self.bulkhead = bulkhead;
             (self.reason, self.scope) = (Reason::DearFlow.into(), Scope::zeroed());
             self.samples.cohort.restart(tick, 0);
         } else if let Some(drain) = Drain::after_collapse(
@@ -164,21 +163,32 @@ impl Auto {
         } else {
             match state {
                 State::Open => self.watch(bounds, tick),
-
                 State::Testing if is_explained => self.open(Reason::Calm),
                 State::Testing => self.continue_test(tick),
                 State::Full => self.continue_sizing(tick),
                 State::Draining => self.continue_drain(tick),
             }
         }
+        if self.reason().state().is_proven() {
+            self.last_limited = match self.has_bulkhead() {
+                true => self.bulkhead.endpoints(&self.samples),
+                false => self.scope.affected,
+            };
+        }
         self.limit = bounds.confine(match self.reason().state() {
-            _ if self.has_bulkhead() => self.bulkhead.limit(),
+            _ if self.has_bulkhead() => self.bulkhead.slots(tick),
             State::Open => self.samples.baseline.headroom(p),
             State::Testing => self.test.limit(),
             State::Full => self.sizing.slots(tick),
             State::Draining => self.drain.limit(),
         });
         bounds.confine(self.limit.round() + self.silence_slots(tick)) as u32
+    }
+
+    /// The most in flight, requests that the limit is not meant for included.
+    pub fn ceiling(&self, bounds: Bounds) -> u32 {
+        let ceiling = self.has_bulkhead().then(|| self.bulkhead.ceiling());
+        bounds.confine(ceiling.unwrap_or(f64::INFINITY)) as u32
     }
 
     pub fn reason(&self) -> Reason {
@@ -191,7 +201,7 @@ impl Auto {
         if self.has_bulkhead() {
             let treatment = match state {
                 State::Full => Treatment::Limited,
-                _ => Treatment::Held((p.bulkhead_seconds * SECOND as f64) as Micros),
+                _ => Treatment::Held((self.bulkhead.patience(p) * SECOND as f64) as Micros),
             };
             treatments.bulkhead = Some((self.bulkhead.flow(), treatment));
             return Guidance {
@@ -230,7 +240,7 @@ impl Auto {
                 index,
                 endpoint.hash,
                 treatment,
-                !self.scope.affected.is_empty() && !self.scope.affected.contains(index),
+                !self.last_limited.is_empty() && !self.last_limited.contains(index),
             );
         }
         let long_running = p.long_running_latencies * baseline.recent_latency();
@@ -266,14 +276,17 @@ impl Auto {
         )
     }
 
-    /// Not once the whole pool is proven full: over a long overload chance would find a dear flow,
-    /// and let all others flood the service.
-    fn may_try_bulkhead(&self, tick: &Tick) -> bool {
-        self.samples.is_strained()
-            && self.samples.baseline.is_firm(tick.parameters)
-            && self.has_tried_bulkhead == 0
-            && !self.reason().state().is_proven()
-            && self.scope.exempt.is_empty()
+    fn try_bulkhead(&mut self, tick: &Tick) -> Option<Bulkhead> {
+        let (state, samples) = (self.reason().state(), &self.samples);
+        let test = (state == State::Testing).then_some(&self.test);
+        let limited = match state.is_proven() {
+            true => self.scope.affected,
+            false => EndpointSet::default(),
+        };
+        let suspect = samples
+            .is_strained()
+            .then(|| self.trigger.step(samples, test, limited, tick))??;
+        Some(Bulkhead::new(suspect, samples, tick))
     }
 
     fn continue_bulkhead(&mut self, tick: &Tick) {
@@ -283,7 +296,8 @@ impl Auto {
             Finding::Proven(reason) => self.reason = reason.into(),
             Finding::DemandMet => self.open(Reason::DemandMet),
             Finding::NotTheCause => {
-                self.has_tried_bulkhead = 1;
+                self.trigger
+                    .rest(self.bulkhead.patience(tick.parameters) / 2.0, tick);
                 let limit =
                     self.samples.baseline.headroom(tick.parameters) + f64::from(tick.in_flight);
                 self.start_test(Reason::LimitReached, limit, tick);
@@ -352,7 +366,7 @@ impl Auto {
         self.scope.widen(p, &samples.endpoints);
         self.scope
             .narrow(p, &samples.endpoints, &samples.cohort, tick.now);
-        match self.expiry.judge(p, &round, &reading) {
+        match self.expiry.judge(tick, &round, &reading) {
             Some(Reason::DemandMet) => {
                 if tick.is_binding {
                     self.samples.accept(tick, false);

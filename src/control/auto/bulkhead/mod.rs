@@ -2,16 +2,22 @@
 //!
 //! A limit on the whole pool serves such an overload badly: a cut starves the light requests too,
 //! and each rise lets in dear ones that cannot be taken back. So the others go free, and their latency
-//! sets the limit of the dear flow. The proof is still an experiment: they got slower with more of it
-//! in flight, and quicker with fewer.
+//! sets the limit of the dear flow.
+//!
+//! The proof is an experiment in two parts, since a pause or a batch also ends by itself. The flow is
+//! stopped until the others are quick again, and then let back in until they are slow again.
 
+mod others;
 mod suspect;
+mod trigger;
 
 use bytemuck::{Pod, Zeroable};
 
+use others::Others;
 use suspect::Suspect;
+pub use trigger::Trigger;
 
-use super::sample::{Cohort, Distribution, EndpointSet, Observation, Samples};
+use super::sample::{EndpointSet, Samples};
 use crate::control::{Ending, Label, Measurement, Parameters, Reason, Report, Tick};
 use crate::time::{Micros, as_seconds};
 
@@ -23,21 +29,24 @@ const LATENCY_WEIGHT: f64 = 0.2;
 pub struct Bulkhead {
     suspect: Suspect,
     limit: f64,
-    /// Before the proof: the most of it in flight and the others' highest latency. Afterwards: the
-    /// same when the others last became slow.
-    worst: Measurement,
-    /// The others' latency in the last round, if that was known.
-    last: f64,
-    /// Before the proof, in seconds: the longest that no request ended, and how long the others were slow.
-    silence: f64,
-    slow_for: f64,
-    /// When it was last seen to be dear, the others were last bearably quick, and it last had to wait.
-    suspected_at: Micros,
-    bearable_at: Micros,
+    /// The same, less the part of a rise that has yet to take effect.
+    slots: f64,
+    /// The most in flight of all flows together. Infinite once the others are answered again.
+    ceiling: f64,
+    /// The slowdown that the others have whatever the dear flow does; at least 1.
+    floor: f64,
+    /// The dear flow's number in flight and the others' latency: when they last became slow, and when
+    /// they were last quick.
+    slow: Measurement,
+    quick: Measurement,
+    slow_at: Micros,
+    quick_at: Micros,
+    /// When the dear flow last had to wait.
     bound_at: Micros,
-    /// Rounds in a row in which the others were slow, and those in which it did not explain that.
-    slow_rounds: u32,
-    unexplained_rounds: u32,
+    /// The others' latency in their last slow round, and the rounds since they were quick that the
+    /// dear flow did not explain.
+    last_latency: f64,
+    unexplained_rounds: f64,
 }
 
 pub enum Finding {
@@ -48,75 +57,52 @@ pub enum Finding {
     NotTheCause,
 }
 
-/// The requests of a cohort that are not the dear flow's.
-struct Others {
-    count: f64,
-    /// The latency of their quick ones: over their calm median, and in seconds.
-    slowdown: f64,
-    latency: f64,
-    /// Whether those are more than lower bounds.
-    is_known: bool,
-    /// Of the cohort's requests.
-    share: f64,
-}
-
 impl Bulkhead {
-    /// Call in each step under strain. Starts the experiment once a flow has been seen to be dear, and
-    /// the others are slow beside it. `previous` is a test's step before.
-    pub fn try_start(&mut self, samples: &Samples, previous: Option<&Cohort>, tick: &Tick) -> bool {
-        let p = tick.parameters;
-        let mut cohorts = [&samples.cohort].into_iter().chain(previous);
-        let found = cohorts.find_map(|cohort| Suspect::find(samples, cohort, tick));
-        if let Some(suspect) = found {
-            (self.suspect, self.suspected_at) = (suspect, tick.now);
-        }
-        let age = as_seconds(tick.now.saturating_sub(self.suspected_at));
-        if self.suspect.is_none() || age > p.step_latencies * self.suspect.latency {
-            return false;
-        }
-        let others = self.others(samples, tick);
-        let is_surging = others.share * samples.baseline.surge() > p.test_rise;
-        // An endpoint that stays quick shows that nothing which they share is full.
-        let is_dear = self.suspect.matcher(samples);
-        let is_quick = |it: &Observation| {
-            let calm = samples
-                .endpoints
-                .among(EndpointSet::only(it.endpoint))
-                .map(|(_, it)| it.calm_median());
-            it.is_answer && it.seconds < calm.sum()
-        };
-        let latest = samples
-            .cohort
-            .observations(tick.now)
-            .filter(|it| !is_dear(it))
-            .collect::<Vec<_>>();
-        let mut latest = latest.iter().rev().take(p.bulkhead_requests as usize);
-        // A test's own limit may leave few of them, which is enough if they are very slow.
-        let is_very_slow = others.slowdown > p.bulkhead_slow.powi(2);
-        let has_enough = others.count * (1.0 + f64::from(is_very_slow)) >= p.bulkhead_requests;
-        let is_crowded = has_enough && others.slowdown > p.bulkhead_calm && !latest.any(is_quick);
-        *self = Self {
-            limit: (self.suspect.in_flight.min(tick.in_flight.into()) / p.test_rise).max(1.0),
-            worst: Measurement::new(self.suspect.in_flight, others.latency),
-            last: 0.0,
-            silence: samples.cohort.traffic.longest_silence,
-            slow_for: others.latency,
-            bearable_at: tick.now,
+    /// Stops the flow.
+    pub fn new(suspect: Suspect, samples: &Samples, tick: &Tick) -> Self {
+        Self {
+            suspect,
+            limit: 1.0,
+            ceiling: all_in_flight(tick) + samples.baseline.usual_in_flight(),
+            floor: 1.0,
+            slow: Measurement::new(suspect.in_flight, 0.0),
+            quick_at: tick.now,
             bound_at: tick.now,
-            slow_rounds: 1,
-            unexplained_rounds: 0,
-            ..*self
-        };
-        is_crowded && !is_surging
+            ..Self::zeroed()
+        }
     }
 
-    pub fn limit(&self) -> f64 {
-        self.limit
+    /// A backlog that went in at once could itself slow the others. So the slots follow a rise of the
+    /// limit at a few times the rate at which the waiters came.
+    pub fn slots(&mut self, tick: &Tick) -> f64 {
+        let waited = tick.longest_wait.max(tick.elapsed).max(1);
+        let came = f64::from(tick.waiting) * tick.elapsed as f64 / waited as f64;
+        let most = self.slots.max(tick.in_flight.into()) + tick.parameters.test_rise * came;
+        self.slots = match tick.waiting {
+            0 => self.limit,
+            _ => self.limit.min(most),
+        };
+        self.slots
+    }
+
+    /// While the others are blocked, more of them in the service would only leave it work for clients
+    /// that have gone.
+    pub fn ceiling(&self) -> f64 {
+        self.ceiling
     }
 
     /// The dear flow, in which 0 stands for any.
     pub fn flow(&self) -> Label {
         self.suspect.label()
+    }
+
+    pub fn endpoints(&self, samples: &Samples) -> EndpointSet {
+        self.suspect.endpoints(samples)
+    }
+
+    /// The seconds for which the others may stay slow, and for which its requests may be held.
+    pub fn patience(&self, p: &Parameters) -> f64 {
+        (p.wait_latencies * self.suspect.latency).max(p.bulkhead_seconds)
     }
 
     pub fn absorb(&mut self, report: &Report) {
@@ -129,132 +115,144 @@ impl Bulkhead {
     }
 
     pub fn step(&mut self, samples: &mut Samples, is_proven: bool, tick: &Tick) -> Finding {
-        let (p, since) = (tick.parameters, |at| {
-            as_seconds(tick.now.saturating_sub(at))
-        });
+        let p = tick.parameters;
         if tick.is_binding {
             self.bound_at = tick.now;
         }
-        if since(self.bearable_at)
-            > p.bulkhead_seconds
-                .max(p.step_latencies * self.suspect.latency)
-        {
+        if seconds_since(self.quick_at, tick) > self.patience(p) {
             return Finding::NotTheCause;
         }
-        let Some(others) = self.finished_round(samples, tick) else {
+        // The others may be waiting for their own inner calls, so no ceiling lasts.
+        let doubling = (p.ceiling_latencies * samples.baseline.calm_latency()).max(p.cold_wait);
+        self.ceiling *= (as_seconds(tick.elapsed) / doubling).exp2();
+
+        let blocked_from = match self.is_stopped() {
+            true => p.blocked_slowdown,
+            false => p.bulkhead_slow * self.floor,
+        };
+        let Some(others) = Others::of_finished_round(samples, &self.suspect, blocked_from, tick)
+        else {
             return Finding::Pending;
         };
-        let rate = others.share * samples.cohort.start_rate();
-        let is_surging = rate > p.test_rise * samples.baseline.calm_rate();
-        let traffic = samples.cohort.traffic;
-        self.silence = self.silence.max(traffic.longest_silence);
-        self.slow_for += f64::from(others.slowdown > p.bulkhead_slow) * traffic.seconds;
         samples.cohort.restart(tick, 0);
+        self.judge(&others, is_proven, tick)
+    }
 
-        let in_flight = f64::from(tick.in_flight);
-        let (is_slow, is_calm) = (
-            others.slowdown > p.bulkhead_slow,
-            others.slowdown < p.bulkhead_calm,
-        );
-        let last = std::mem::replace(&mut self.last, f64::from(others.is_known) * others.latency);
-        let is_level = (self.last / last).ln().abs() < p.slow_margin;
-        // One dear request may block a small service, for a good part of the time that it takes.
-        let blocked = others.latency / self.suspect.latency;
-        let is_behind_one =
-            in_flight <= 1.0 && others.is_known && (p.least_blocked..1.0).contains(&blocked);
-        let has_fewer = in_flight * p.bulkhead_step.powi(2) < self.worst.in_flight.into();
-        let was_pause = self.silence > self.slow_for / 2.0;
+    fn judge(&mut self, others: &Others, is_proven: bool, tick: &Tick) -> Finding {
+        let (p, slowdown) = (tick.parameters, others.slowdown / self.floor);
+        let is_slow = slowdown > p.bulkhead_slow && others.latency > p.least_stall / 2.0;
         // Only the calm's own latency rules out that the others are slow by themselves.
-        let is_back = others.slowdown < p.slow_margin.exp() || is_behind_one;
-        let has_halved = others.latency * p.contrast_factor < self.worst.value.into();
-        let has_helped = has_fewer && has_halved && !was_pause;
-        let has_passed_worst =
-            in_flight > p.bulkhead_step.powi(2) * f64::from(self.worst.in_flight) + 1.0;
-        if is_calm
-            && if is_proven {
-                has_passed_worst && is_back
-            } else {
-                !has_fewer || was_pause
+        if others.is_known && slowdown < p.slow_margin.exp() {
+            self.note_quick(others, tick);
+            if seconds_since(self.bound_at, tick) > f64::from(is_proven) * p.retry_seconds {
+                return Finding::DemandMet;
             }
-        {
-            return Finding::NotTheCause;
+        } else if others.had_pause {
+            return Finding::Pending;
+        } else if self.is_stopped() {
+            return self.wait_for_others(others, tick);
+        } else if is_slow {
+            return self.hold_back(others, tick);
         }
-        let is_unexplained = (is_slow && (is_surging || (in_flight <= 1.0 && !is_behind_one)))
-            || (is_level && !is_proven && !is_back);
-        self.unexplained_rounds =
-            u32::from(is_unexplained) * self.unexplained_rounds.saturating_add(1);
-        if f64::from(self.unexplained_rounds) >= p.unexplained_rounds {
-            return Finding::NotTheCause;
+        if tick.is_binding && f64::from(tick.in_flight) <= self.limit.round() {
+            self.rise(p, slowdown, is_proven);
         }
+        Finding::Pending
+    }
 
-        if !is_proven {
-            self.worst.value = self.worst.value.max(others.latency as f32);
-        } else if is_slow && self.slow_rounds == 0 {
-            self.worst = Measurement::new(in_flight, others.latency);
+    /// From the start until the others are first quick again.
+    fn is_stopped(&self) -> bool {
+        self.quick.value == 0.0
+    }
+
+    fn note_quick(&mut self, others: &Others, tick: &Tick) {
+        if self.is_stopped() {
+            (self.limit, self.ceiling) = (tick.in_flight.max(1).into(), f64::INFINITY);
         }
-        self.slow_rounds = u32::from(is_slow) * self.slow_rounds.saturating_add(1);
-        if is_slow || !(is_proven || is_back) {
-            self.limit = (self.limit.min(in_flight) / p.bulkhead_step).max(1.0);
-        } else if tick.is_binding && in_flight <= self.limit.round() {
-            self.rise(p, others.slowdown);
-        }
-        if !is_back || !(is_proven || has_helped) {
+        self.quick = Measurement::new(tick.in_flight.into(), others.latency);
+        (self.quick_at, self.unexplained_rounds) = (tick.now, 0.0);
+    }
+
+    /// After a round in which the others were slow, though the dear flow is stopped.
+    fn wait_for_others(&mut self, others: &Others, tick: &Tick) -> Finding {
+        let (p, has_few) = (tick.parameters, self.has_few(tick));
+        if all_in_flight(tick) + 1.0 >= self.ceiling {
+            if others.is_known {
+                self.ceiling *= if has_few { f64::INFINITY } else { p.test_rise };
+            }
             return Finding::Pending;
         }
-        self.bearable_at = tick.now;
-        if since(self.bound_at) > p.retry_seconds {
-            return Finding::DemandMet;
+        let is_growing = others.latency * p.improvement > self.last_latency;
+        if !self.is_unexplained(p, others, has_few || !is_growing) {
+            return Finding::Pending;
         }
+        // One dear request may block a small service, for a good part of the time that it takes.
+        let blocked = others.latency / self.suspect.latency;
+        let is_behind_one = tick.in_flight <= 1 && (p.least_blocked..1.0).contains(&blocked);
+        if has_few && !is_behind_one {
+            return Finding::NotTheCause;
+        }
+        // They keep up, so what matters is whether more of the dear flow makes them slower still.
+        self.floor = others.slowdown;
+        self.note_quick(others, tick);
+        Finding::Pending
+    }
+
+    /// After a round in which the others were slow again.
+    fn hold_back(&mut self, others: &Others, tick: &Tick) -> Finding {
+        let (p, in_flight) = (tick.parameters, f64::from(tick.in_flight));
+        self.limit = (self.limit.min(in_flight) / p.bulkhead_step).max(1.0);
+        if self.slow_at > self.quick_at {
+            // Another proxy's dear requests take that long to leave the service.
+            let may_be_shared =
+                seconds_since(self.slow_at, tick) < p.step_latencies * self.suspect.latency;
+            return match self.is_unexplained(p, others, self.has_few(tick)) && !may_be_shared {
+                true => Finding::NotTheCause,
+                false => Finding::Pending,
+            };
+        }
+        if others.is_surging {
+            return Finding::NotTheCause;
+        }
+        (self.slow, self.slow_at) = (Measurement::new(in_flight, others.latency), tick.now);
         Finding::Proven(Reason::OthersFollow {
-            more: self.worst,
-            fewer: Measurement::new(in_flight, others.latency),
+            more: self.slow,
+            fewer: self.quick,
         })
     }
 
+    /// Takes a slow round. While the others work off their backlog, each is quicker than the last.
+    fn is_unexplained(&mut self, p: &Parameters, others: &Others, counts: bool) -> bool {
+        let last = std::mem::replace(&mut self.last_latency, others.latency);
+        let is_no_better = others.is_known && others.latency >= p.improvement * last;
+        self.unexplained_rounds += f64::from(is_no_better && counts);
+        self.unexplained_rounds >= p.unexplained_rounds
+    }
+
+    fn has_few(&self, tick: &Tick) -> bool {
+        let few = tick.parameters.few_share * f64::from(self.slow.in_flight);
+        f64::from(tick.in_flight) <= few.max(1.0)
+    }
+
     /// The less of a queue the others find, the larger the step. Far under the number that was too
-    /// many, or far past it, the limit doubles.
-    fn rise(&mut self, p: &Parameters, slowdown: f64) {
-        let steps = (p.bulkhead_calm / slowdown)
-            .log2()
-            .clamp(p.least_rise_share, 2.0);
+    /// many, or past it, the limit doubles.
+    fn rise(&mut self, p: &Parameters, slowdown: f64, is_proven: bool) {
+        let room = (p.bulkhead_calm / slowdown).log2();
+        let steps =
+            room.clamp(p.least_rise_share, 2.0) * if is_proven { 1.0 } else { p.trial_haste };
         let careful = (self.limit * p.bulkhead_step.powf(steps)).max(self.limit + steps / 2.0);
-        let worst = f64::from(self.worst.in_flight);
-        self.limit = match self.limit > p.test_rise * worst {
+        let too_many = f64::from(self.slow.in_flight);
+        self.limit = match self.limit > p.bulkhead_room * too_many + 1.0 {
             true => self.limit * p.test_rise,
-            false => careful.max((self.limit * p.test_rise).min(worst / p.test_rise)),
+            false => careful.max((self.limit * p.test_rise).min(too_many / p.test_rise)),
         };
     }
+}
 
-    fn finished_round(&self, samples: &Samples, tick: &Tick) -> Option<Others> {
-        let p = tick.parameters;
-        let length = (p.bulkhead_latencies * samples.baseline.calm_latency()).max(p.least_wait);
-        let others =
-            (samples.cohort.traffic.seconds >= length).then(|| self.others(samples, tick))?;
-        let is_telling = others.is_known || others.slowdown > p.bulkhead_slow;
-        (is_telling && others.count >= p.bulkhead_requests).then_some(others)
-    }
+fn all_in_flight(tick: &Tick) -> f64 {
+    f64::from(tick.in_flight.saturating_add(tick.uncounted))
+}
 
-    fn others(&self, samples: &Samples, tick: &Tick) -> Others {
-        let (p, cohort, is_dear) = (
-            tick.parameters,
-            &samples.cohort,
-            self.suspect.matcher(samples),
-        );
-        let all = cohort.observations(tick.now);
-        let others = all.clone().filter(|it| !is_dear(it));
-        let known = samples.endpoints.those(|_, it| it.is_known(p));
-        let slowdowns = samples.endpoints.slowdowns(known, others.clone());
-        let count = others
-            .clone()
-            .filter(|it| known.contains(it.endpoint))
-            .count() as f64;
-        let latency = Distribution::of(others).quantile(p.quick_share);
-        Others {
-            count,
-            slowdown: slowdowns.quantile(p.quick_share),
-            latency,
-            is_known: slowdowns.known() >= p.quick_share,
-            share: count / (all.count() as f64).max(1.0),
-        }
-    }
+fn seconds_since(at: Micros, tick: &Tick) -> f64 {
+    as_seconds(tick.now.saturating_sub(at))
 }

@@ -5,7 +5,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::super::sample::{Cohort, Observation, Samples};
+use super::super::sample::{Cohort, EndpointSet, Observation, Samples};
 use crate::control::{Label, Tick};
 use crate::time::as_seconds;
 
@@ -30,8 +30,12 @@ impl Suspect {
         found.filter(|it| it.in_flight >= least.max(samples.baseline.usual_in_flight()))
     }
 
-    pub fn is_none(&self) -> bool {
-        (self.endpoint, self.caller) == (0, 0)
+    /// Those that its requests may go to.
+    pub fn endpoints(&self, samples: &Samples) -> EndpointSet {
+        match self.caller {
+            0 => EndpointSet::only(samples.endpoints.find(self.endpoint)),
+            _ => EndpointSet::ALL,
+        }
     }
 
     /// As a pattern.
@@ -71,11 +75,12 @@ fn lags(cohort: &Cohort, tick: &Tick) -> Vec<(Observation, Option<f64>)> {
 }
 
 /// The median lag of a flow's requests, if that is far over the calm latency and the others' median,
-/// and over nine tenths of theirs.
+/// and over `tail_factor` times nine tenths of theirs.
 fn dear_lag(
     samples: &Samples,
     lags: &[(Observation, Option<f64>)],
     tick: &Tick,
+    tail_factor: f64,
     is_own: impl Fn(&Observation) -> bool,
 ) -> Option<f64> {
     let (p, calm) = (tick.parameters, samples.baseline.calm_latency());
@@ -96,7 +101,7 @@ fn dear_lag(
         others.get(others.len() / 2)?,
         others.get(others.len() * 9 / 10)?,
     );
-    (others.len() >= long && lag > (p.dear_factor * usual).max(*tail)).then_some(lag)
+    (others.len() >= long && lag > (p.dear_factor * usual).max(tail_factor * tail)).then_some(lag)
 }
 
 /// Only one that has grown, since a steady one is no cause.
@@ -116,8 +121,8 @@ fn dear_endpoint(
             let overtaken = Some(as_seconds(it.unanswered_for(p, answered)));
             let overtaken =
                 overtaken.filter(|&lag| lag > p.dear_factor * samples.baseline.calm_latency());
-            let lag =
-                overtaken.or_else(|| dear_lag(samples, lags, tick, |it| it.endpoint == index))?;
+            let lag = overtaken
+                .or_else(|| dear_lag(samples, lags, tick, 1.0, |it| it.endpoint == index))?;
             let latency = it.present_latency(p, tick.now).max(lag);
             // In a slowdown of the whole service, the slowest endpoint has grown no more than the rest.
             let rest = samples
@@ -139,7 +144,8 @@ fn dear_endpoint(
     candidates.max_by(|a, b| a.in_flight.total_cmp(&b.in_flight))
 }
 
-/// Nothing is known of a caller's calm, so a pause must be ruled out otherwise.
+/// Nothing is known of a caller's calm, so a pause must be ruled out otherwise, and its lag must be
+/// far past the others' tail. In a slowdown every lag grows.
 fn dear_caller(
     samples: &Samples,
     lags: &[(Observation, Option<f64>)],
@@ -151,7 +157,9 @@ fn dear_caller(
     let callers = named.chunk_by(|a, b| a.caller == b.caller);
     let own = callers.max_by(|a, b| slot_time(a).total_cmp(&slot_time(b)))?;
     let caller = own.first()?.caller;
-    let lag = dear_lag(samples, lags, tick, |it| it.caller == caller)?;
+    let lag = dear_lag(samples, lags, tick, tick.parameters.dear_factor, |it| {
+        it.caller == caller
+    })?;
     let latency = lag.max(slot_time(own) / own.len() as f64);
     (samples.cohort.traffic.longest_silence < latency).then(|| Suspect {
         endpoint: 0,

@@ -6,7 +6,8 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::super::sample::{Reading, Traffic};
-use crate::control::{Measurement, Parameters, Reason};
+use crate::control::{Measurement, Parameters, Reason, Tick};
+use crate::time::as_seconds;
 
 /// The weight of a round in the figures that a check is compared with.
 const ROUND_WEIGHT: f64 = 0.4;
@@ -22,7 +23,8 @@ pub struct Expiry {
     checked_throughput: f64,
     /// Until the requests that were last refused have had time to come back.
     retry_seconds: f64,
-    /// Rounds in a row in which the queue did not grow.
+    /// The rounds in a row in which the queue did not grow: their length, and their number.
+    steady_seconds: f64,
     steady_rounds: u32,
     /// Checks that the proof has passed, and rounds since the last.
     checks: u32,
@@ -55,7 +57,8 @@ impl Expiry {
     }
 
     /// Takes a finished round, and says why the proof ends if it does.
-    pub fn judge(&mut self, p: &Parameters, round: &Traffic, reading: &Reading) -> Option<Reason> {
+    pub fn judge(&mut self, tick: &Tick, round: &Traffic, reading: &Reading) -> Option<Reason> {
+        let p = tick.parameters;
         if self.doublings > 0 {
             return self.judge_check(p, round, reading);
         }
@@ -75,12 +78,17 @@ impl Expiry {
         let has_lost = round.lossy_steps > 0.0 || round.lost > 0.0;
         let is_steady = round.met_demand() || (!has_lost && round.growth() <= p.steady_deviations);
         self.steady_rounds = u32::from(is_steady) * self.steady_rounds.saturating_add(1);
+        self.steady_seconds = f64::from(is_steady) * (self.steady_seconds + round.seconds);
+        // A few short rounds are steady by chance. A queue that is not growing turns over meanwhile.
+        let has_turned_over = self.steady_seconds >= as_seconds(tick.longest_wait);
         self.retry_seconds = if round.lossy_steps > 0.0 {
             p.retry_seconds
         } else {
             self.retry_seconds - round.seconds
         };
-        (f64::from(self.steady_rounds) >= p.met_rounds && self.retry_seconds <= 0.0)
+        (f64::from(self.steady_rounds) >= p.met_rounds
+            && has_turned_over
+            && self.retry_seconds <= 0.0)
             .then_some(Reason::DemandMet)
     }
 

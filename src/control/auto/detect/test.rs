@@ -11,7 +11,7 @@ use super::findings::{
     are_slower_than_calm, evidence, have_contrast, is_overdue, measure, suspects,
 };
 use crate::control::{Measurement, Parameters, Report, Tick};
-use crate::time::{Micros, SECOND};
+use crate::time::{Micros, SECOND, as_seconds};
 
 /// With one slot a service idles between requests, which says little about it.
 const FEWEST_SLOTS: f64 = 2.0;
@@ -27,6 +27,8 @@ pub struct Test {
     cut_ends_at: Micros,
     /// By endpoint: the highest recent latency since the test began, in seconds.
     peaks: [f32; ENDPOINTS],
+    /// 1 if more were in flight at the last step than its limit.
+    was_over: u64,
     cuts: u32,
     /// 1 while the present step is a cut.
     is_cut: u32,
@@ -99,11 +101,42 @@ impl Test {
         for (peak, (_, endpoint)) in self.peaks.iter_mut().zip(samples.endpoints.iter()) {
             *peak = peak.max(endpoint.recent_latency() as f32);
         }
+        if self.is_deadlocked(samples, tick) {
+            let limit = tick.parameters.test_rise * f64::from(tick.demand());
+            self.next(limit, samples, tick);
+            return Outcome::Pending;
+        }
         if self.is_cut() {
             self.judge_cut(samples, scope, tick)
         } else {
             self.judge_rise(samples, scope, tick)
         }
+    }
+
+    /// The seconds for which a cut has not taken effect, since what is in flight does not end.
+    pub fn starved_for(&self, samples: &Samples, tick: &Tick) -> f64 {
+        let excess = (f64::from(tick.in_flight) / self.limit).ln();
+        f64::from(self.is_cut() && excess > tick.parameters.least_contrast)
+            * samples.cohort.traffic.seconds
+    }
+
+    /// Whether waiters go past the limit while its slots hardly turn over. A full service answers all
+    /// the time, but one that waits for its own inner calls is held up by the queue itself.
+    fn is_deadlocked(&mut self, samples: &Samples, tick: &Tick) -> bool {
+        let is_over = f64::from(tick.in_flight) > self.limit.round() + 1.0;
+        let was_over = std::mem::replace(&mut self.was_over, is_over.into()) != 0;
+        let (traffic, wait) = (&samples.cohort.traffic, as_seconds(tick.longest_wait));
+        let slots = match self.is_cut() {
+            true => self.previous.in_flight(),
+            false => self.limit,
+        };
+        let turnovers = traffic.per_second(traffic.answered) * wait / slots;
+        let is_overflowing = is_over && was_over && tick.forwarded > 0;
+        // No slot turns over in less than a latency, which is all that a stream is held for at first.
+        is_overflowing
+            && wait > samples.baseline.calm_latency()
+            && traffic.seconds >= wait / 2.0
+            && turnovers < tick.parameters.least_turnovers
     }
 
     fn judge_rise(&mut self, samples: &mut Samples, scope: &mut Scope, tick: &Tick) -> Outcome {

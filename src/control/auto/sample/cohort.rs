@@ -22,7 +22,7 @@ const REPORT_DELAY: Micros = 25 * MILLISECOND;
 pub struct Cohort {
     /// When it began to take in requests.
     since: Micros,
-    /// When any request last ended, whatever its cohort.
+    /// When the service last responded, to a request of any cohort. Clients leave during a pause too.
     ended_at: Micros,
     pub traffic: Traffic,
     /// The number in flight that its requests found, summed over `starts` of them.
@@ -133,9 +133,10 @@ impl Cohort {
 
     pub fn end(&mut self, sample: &Sample) {
         let (ticket, is_answered) = (sample.start.ticket, sample.ending == Ending::Served);
-        self.ended_at = self
-            .ended_at
-            .max(sample.start.at.saturating_add(sample.held));
+        if !sample.ending.is_lost() {
+            let ended_at = sample.start.at.saturating_add(sample.held);
+            self.ended_at = self.ended_at.max(ended_at);
+        }
         let is_counted = !sample.start.is_uncounted;
         self.traffic.ended += f64::from(is_counted);
         self.traffic.answered += f64::from(is_counted && is_answered);

@@ -279,6 +279,10 @@ impl Endpoints {
         all.filter_map(move |(index, it)| set.contains(index).then_some(it))
     }
 
+    pub fn in_use(&self) -> EndpointSet {
+        self.those(|_, it| it.seen_at > 0)
+    }
+
     pub fn those(&self, test: impl Fn(usize, &Endpoint) -> bool) -> EndpointSet {
         let bits = self
             .iter()
@@ -305,6 +309,10 @@ impl EndpointSet {
 
     pub fn contains(self, index: usize) -> bool {
         index < ENDPOINTS && self.0 >> index & 1 == 1
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.0 & other.0 != 0
     }
 
     pub fn is_empty(self) -> bool {

@@ -5,6 +5,7 @@ mod cohort;
 mod distribution;
 mod endpoints;
 mod reading;
+mod stall;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -13,6 +14,7 @@ pub use cohort::{Cohort, Observation, Traffic};
 pub use distribution::Distribution;
 pub use endpoints::{ENDPOINTS, Endpoint, EndpointSet, Endpoints};
 pub use reading::Reading;
+use stall::Stall;
 
 use crate::control::{Ending, Parameters, Report, Tick};
 use crate::time::as_seconds;
@@ -23,7 +25,10 @@ pub struct Samples {
     pub baseline: Baseline,
     pub endpoints: Endpoints,
     /// 1 while the pool is not calm, so that the baseline learns nothing.
-    is_strained: u64,
+    is_strained: u32,
+    /// 1 while no limit binds. Bursts are then part of the usual number in flight, strain or not.
+    is_open: u32,
+    pub stall: Stall,
     /// The requests under the present limit. It is empty in the calm.
     pub cohort: Cohort,
 }
@@ -43,6 +48,7 @@ impl Samples {
             if let Some(endpoint) = self.endpoints.get_mut(endpoint) {
                 endpoint.start(start.at);
             }
+            self.stall.start(p, start.at);
             if self.is_strained != 0 && !skipped.contains(endpoint) {
                 self.cohort.start(start, endpoint);
             }
@@ -70,12 +76,17 @@ impl Samples {
                 }
                 continue;
             }
+            self.stall.answer(p, endpoint, sample);
             // A surge has room lent to it, and must not teach the baseline the queue that it makes.
-            let is_calm = self.is_strained == 0 && endpoint.slowdown_evidence < p.cautious_evidence;
+            let is_usual = endpoint.slowdown_evidence < p.cautious_evidence;
+            let is_calm = self.is_strained == 0 && is_usual;
             let mut is_kept = false;
             if is_work {
                 self.baseline.note(p, sample);
                 is_kept = is_calm && self.baseline.learn(p, sample, index);
+                if !is_calm && is_usual && self.is_open != 0 {
+                    self.baseline.learn_slot_time(p, sample);
+                }
             }
             if is_calm || endpoint.is_young(p) {
                 endpoint.learn(sample, is_kept);
@@ -83,9 +94,11 @@ impl Samples {
         }
     }
 
-    /// `is_calm` says whether what happens until the next step is to become the baseline.
-    pub fn step(&mut self, tick: &Tick, is_calm: bool) {
-        self.baseline.step(tick, self.is_strained == 0);
+    /// `is_calm` says whether what happens until the next step is to become the baseline. Without
+    /// `is_open`, only the lulls of bursty traffic would, and the usual number in flight would dwindle.
+    pub fn step(&mut self, tick: &Tick, is_open: bool, is_calm: bool) {
+        self.baseline.step(tick, self.is_open != 0);
+        self.is_open = (is_calm || is_open).into();
         for endpoint in self.endpoints.among_mut(EndpointSet::ALL) {
             endpoint.step(as_seconds(tick.elapsed), self.is_strained == 0);
         }

@@ -1,0 +1,63 @@
+//! When to try a bulkhead: a flow has been seen to be dear, and nothing is answered quickly any more.
+//!
+//! Others that are merely slower than in the calm are no ground. They still keep up, and stopping a
+//! flow for them would harm more services than it saves.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::super::detect::Test;
+use super::super::sample::{EndpointSet, Samples};
+use super::{Suspect, seconds_since};
+use crate::control::Tick;
+use crate::time::{Micros, SECOND};
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Trigger {
+    /// It is remembered, since requests overtake each other only until the service is blocked.
+    suspect: Suspect,
+    suspected_at: Micros,
+    /// No bulkhead starts before this, since one has just not helped.
+    rests_until: Micros,
+}
+
+impl Trigger {
+    /// Call in each step under strain. `test` is the one in progress, and `limited` are the endpoints
+    /// of a proof in force.
+    pub fn step(
+        &mut self,
+        samples: &Samples,
+        test: Option<&Test>,
+        limited: EndpointSet,
+        tick: &Tick,
+    ) -> Option<Suspect> {
+        let (p, baseline) = (tick.parameters, &samples.baseline);
+        if tick.now < self.rests_until || !baseline.is_firm(p) {
+            return None;
+        }
+        // A proof of every endpoint leaves nothing to find, and the search is dear.
+        if !limited.is_empty() && samples.endpoints.in_use().without(limited).is_empty() {
+            return None;
+        }
+        let mut cohorts = [&samples.cohort]
+            .into_iter()
+            .chain(test.map(Test::previous));
+        if let Some(suspect) = cohorts.find_map(|cohort| Suspect::find(samples, cohort, tick)) {
+            (self.suspect, self.suspected_at) = (suspect, tick.now);
+        }
+        // A cut that the dear requests outlast starts no others, so it shows no stall.
+        let starved = test.map_or(0.0, |it| it.starved_for(samples, tick));
+        let stall = samples.stall.seconds(p, tick.now).max(starved);
+        let is_stalled = stall > (p.stall_latencies * baseline.calm_latency()).max(p.least_stall);
+        let is_recent =
+            seconds_since(self.suspected_at, tick) < p.step_latencies * self.suspect.latency;
+        // Under a proof that covers it, fair queueing holds it back already.
+        let is_limited = self.suspect.endpoints(samples).overlaps(limited);
+        (is_stalled && is_recent && !is_limited)
+            .then(|| std::mem::replace(&mut self.suspect, Suspect::zeroed()))
+    }
+
+    pub fn rest(&mut self, seconds: f64, tick: &Tick) {
+        self.rests_until = tick.now.saturating_add((seconds * SECOND as f64) as Micros);
+    }
+}
