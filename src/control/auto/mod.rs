@@ -294,7 +294,9 @@ impl Auto {
         match self.bulkhead.step(&mut self.samples, is_proven, tick) {
             Finding::Pending => {}
             Finding::Proven(reason) => self.reason = reason.into(),
-            Finding::DemandMet => self.open(Reason::DemandMet),
+            Finding::DemandMet if is_proven => self.open(Reason::DemandMet),
+            // The flow is as healthy as the rest, so its number in flight is usual from now on.
+            Finding::DemandMet => self.accept(tick, true),
             Finding::NotTheCause => {
                 self.trigger
                     .rest(self.bulkhead.patience(tick.parameters) / 2.0, tick);
@@ -325,7 +327,7 @@ impl Auto {
         match self.test.step(&mut self.samples, &mut self.scope, tick) {
             Outcome::Pending if self.test.is_cut() => self.reason = Reason::Slower.into(),
             Outcome::Pending => {}
-            Outcome::Healthy => self.accept(tick),
+            Outcome::Healthy => self.accept(tick, self.test.has_cut()),
             Outcome::Full {
                 more,
                 fewer,
@@ -336,8 +338,8 @@ impl Auto {
         }
     }
 
-    fn accept(&mut self, tick: &Tick) {
-        self.samples.accept(tick, self.test.has_cut());
+    fn accept(&mut self, tick: &Tick, has_cut: bool) {
+        self.samples.accept(tick, has_cut);
         self.scope = Scope::zeroed();
         self.open(Reason::HasRoom);
     }

@@ -144,15 +144,19 @@ impl Bulkhead {
         // Only the calm's own latency rules out that the others are slow by themselves.
         if others.is_known && slowdown < p.slow_margin.exp() {
             self.note_quick(others, tick);
-            if seconds_since(self.bound_at, tick) > f64::from(is_proven) * p.retry_seconds {
-                return Finding::DemandMet;
-            }
         } else if others.had_pause {
             return Finding::Pending;
         } else if self.is_stopped() {
             return self.wait_for_others(others, tick);
         } else if is_slow {
             return self.hold_back(others, tick);
+        }
+        if seconds_since(self.bound_at, tick) > f64::from(is_proven) * p.retry_seconds {
+            return Finding::DemandMet;
+        }
+        if !is_proven {
+            // Waiters whose time is up have gone past it, and did no harm.
+            self.limit = self.limit.max(tick.in_flight.into());
         }
         if tick.is_binding && f64::from(tick.in_flight) <= self.limit.round() {
             self.rise(p, slowdown, is_proven);
@@ -238,8 +242,10 @@ impl Bulkhead {
     /// many, or past it, the limit doubles.
     fn rise(&mut self, p: &Parameters, slowdown: f64, is_proven: bool) {
         let room = (p.bulkhead_calm / slowdown).log2();
-        let steps =
-            room.clamp(p.least_rise_share, 2.0) * if is_proven { 1.0 } else { p.trial_haste };
+        let steps = match is_proven {
+            true => room.clamp(p.least_rise_share, 2.0),
+            false => (room.min(2.0) * p.trial_haste).max(1.0),
+        };
         let careful = (self.limit * p.bulkhead_step.powf(steps)).max(self.limit + steps / 2.0);
         let too_many = f64::from(self.slow.in_flight);
         self.limit = match self.limit > p.bulkhead_room * too_many + 1.0 {
