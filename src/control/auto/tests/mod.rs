@@ -78,7 +78,7 @@ impl Rig {
         let none = EndpointSet::default();
         self.samples
             .absorb(&self.p, &report, EndpointSet::ALL, none);
-        self.with_tick(|samples, tick| samples.step(tick, is_calm));
+        self.with_tick(|samples, tick| samples.step(tick, is_calm, is_calm));
         report
     }
 

@@ -2,7 +2,7 @@
 
 use spillway_sim::Simulation;
 use spillway_sim::cases::{self, Case};
-use spillway_sim::drills::{self, Variation};
+use spillway_sim::drills::{self, Measure, Variation};
 
 use crate::support::{policy, run};
 
@@ -18,10 +18,12 @@ fn one_policy_meets_the_target_of_every_drill() {
     for drill in drills::all(&Variation::default()) {
         let mut runs = (0..3).map(|seed| drill.simulate(seed).misses(&drill));
         let is_met = match drill.name {
-            // These miss their targets, and `fairness` bounds by how much.
-            "tasks-fleet" | "dear-caller" => continue,
+            // It misses its target, and `fairness` bounds by how much.
+            "tasks-fleet" => continue,
             // These are at the edge of their targets, and miss with some seeds.
-            "slowdown" | "six-proxies" | "stuck-endpoint" => runs.any(|misses| misses.is_empty()),
+            "slowdown" | "six-proxies" | "stuck-endpoint" | "dear-caller" => {
+                runs.any(|misses| misses.is_empty())
+            }
             _ => runs.take(1).all(|misses| misses.is_empty()),
         };
         assert!(
@@ -58,6 +60,29 @@ fn random_mixtures_of_ordinary_events_cost_no_flow_anything() {
         let points = case.harm().map_or(0.0, |harm| harm.points);
         assert!(points <= 0.5, "{points} in {case}");
     }
+}
+
+#[test]
+fn mixtures_that_look_like_an_overload_cost_no_flow_anything() {
+    let cases = [
+        (490, "bursts of untraced self-calls"),
+        (2041, "self-calls that start to wait on a dependency"),
+        (192, "a cold cache beside a slower endpoint"),
+        (2445, "new long polls beside requests of a millisecond"),
+        (529, "a pause in which the clients of a hung replica leave"),
+        (1820, "brownout after one endpoint's own backend was full"),
+    ];
+    for (seed, story) in cases {
+        let points = cases::harm(seed).harm().expect("the case counts").points;
+        assert!(points <= 0.5, "{points} points lost to {story}");
+    }
+}
+
+/// With this seed, three short rounds in a row see no growth of the queue.
+#[test]
+fn a_proof_does_not_end_while_a_dear_caller_s_queue_grows() {
+    let drill = drills::named("dear-caller");
+    assert!(drill.simulate(8).figure(&drill, Measure::Protected) >= 90.0);
 }
 
 #[test]
