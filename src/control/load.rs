@@ -54,8 +54,9 @@ impl Load {
         self.ratio = match capacity {
             Capacity::Slots(slots) => needed / f64::from(slots),
             Capacity::Reached { beside } => {
-                // A proof outlasts its overload.
-                if tick.is_binding {
+                // A proof outlasts its overload, and its limit may then bind far under the capacity.
+                let is_overloaded = self.arriving > OUTGROWN * self.forwarding;
+                if tick.is_binding && (is_overloaded || self.slots == 0.0) {
                     self.slots = f64::from(beside == 0.0) * self.in_flight;
                 }
                 (beside + needed) / (beside + self.forwarding * service_time)

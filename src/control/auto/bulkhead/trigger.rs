@@ -53,8 +53,21 @@ impl Trigger {
             seconds_since(self.suspected_at, tick) < p.step_latencies * self.suspect.latency;
         // Under a proof that covers it, fair queueing holds it back already.
         let is_limited = self.suspect.endpoints(samples).overlaps(limited);
-        (is_stalled && is_recent && !is_limited)
+        (is_stalled && is_recent && !is_limited && !self.are_others_surging(samples, test, tick))
             .then(|| std::mem::replace(&mut self.suspect, Suspect::zeroed()))
+    }
+
+    /// They may then fill the service by themselves.
+    fn are_others_surging(&self, samples: &Samples, test: Option<&Test>, tick: &Tick) -> bool {
+        let cohorts = [&samples.cohort]
+            .into_iter()
+            .chain(test.map(Test::previous));
+        let (all, is_dear) = (
+            cohorts.flat_map(|it| it.observations(tick.now)),
+            self.suspect.matcher(samples),
+        );
+        let share = all.clone().filter(|it| !is_dear(it)).count() as f64 / all.count() as f64;
+        share * samples.baseline.surge() > tick.parameters.test_rise
     }
 
     pub fn rest(&mut self, seconds: f64, tick: &Tick) {

@@ -133,6 +133,11 @@ impl Baseline {
         !self.is_known(p) || (!tick.is_binding && f64::from(tick.in_flight) <= expected)
     }
 
+    /// The rate of arrivals over the calm's.
+    pub fn surge(&self) -> f64 {
+        self.lately_needed / self.usual
+    }
+
     /// Whether more arrive than did in the calm.
     pub fn is_surging(&self, p: &Parameters) -> bool {
         self.lately_needed > p.surge_factor * self.usual

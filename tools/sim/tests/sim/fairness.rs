@@ -87,7 +87,7 @@ fn an_empty_policy_serves_most_light_traffic_beside_a_dear_caller() {
     let drill = drills::named("dear-caller");
     let served = (0..5).map(|seed| drill.simulate(seed).figure(&drill, Measure::Protected));
     let median = quantile(served, 0.5);
-    assert!(median >= 88.0, "{median}");
+    assert!(median >= 93.0, "{median}");
 }
 
 #[test]
