@@ -54,10 +54,11 @@ impl Load {
         self.ratio = match capacity {
             Capacity::Slots(slots) => needed / f64::from(slots),
             Capacity::Reached { beside } => {
-                // A proof outlasts its overload, and its limit may then bind far under the capacity.
-                let is_overloaded = self.arriving > OUTGROWN * self.forwarding;
-                if tick.is_binding && (is_overloaded || self.slots == 0.0) {
-                    self.slots = f64::from(beside == 0.0) * self.in_flight;
+                // A proof outlasts its overload, and then binds only for moments.
+                if tick.is_binding {
+                    let weight = if self.slots > 0.0 { 1.0 - kept } else { 1.0 };
+                    self.slots += weight * (f64::from(tick.in_flight) - self.slots);
+                    self.slots *= f64::from(beside == 0.0);
                 }
                 (beside + needed) / (beside + self.forwarding * service_time)
             }
