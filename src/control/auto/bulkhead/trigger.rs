@@ -39,10 +39,13 @@ impl Trigger {
         if !limited.is_empty() && samples.endpoints.in_use().without(limited).is_empty() {
             return None;
         }
-        let mut cohorts = [&samples.cohort]
+        let cohorts = [&samples.cohort]
             .into_iter()
             .chain(test.map(Test::previous));
-        if let Some(suspect) = cohorts.find_map(|cohort| Suspect::find(samples, cohort, tick)) {
+        if let Some(suspect) = cohorts
+            .clone()
+            .find_map(|cohort| Suspect::find(samples, cohort, tick))
+        {
             (self.suspect, self.suspected_at) = (suspect, tick.now);
         }
         // A cut that the dear requests outlast starts no others, so it shows no stall.
@@ -53,21 +56,23 @@ impl Trigger {
             seconds_since(self.suspected_at, tick) < p.step_latencies * self.suspect.latency;
         // Under a proof that covers it, fair queueing holds it back already.
         let is_limited = self.suspect.endpoints(samples).overlaps(limited);
-        (is_stalled && is_recent && !is_limited && !self.are_others_surging(samples, test, tick))
-            .then(|| std::mem::replace(&mut self.suspect, Suspect::zeroed()))
-    }
+        if !is_stalled || !is_recent || is_limited {
+            return None;
+        }
 
-    /// They may then fill the service by themselves.
-    fn are_others_surging(&self, samples: &Samples, test: Option<&Test>, tick: &Tick) -> bool {
-        let cohorts = [&samples.cohort]
-            .into_iter()
-            .chain(test.map(Test::previous));
-        let (all, is_dear) = (
-            cohorts.flat_map(|it| it.observations(tick.now)),
-            self.suspect.matcher(samples),
-        );
+        let all = cohorts.clone().flat_map(|it| it.observations(tick.now));
+        let is_dear = self.suspect.matcher(samples);
         let share = all.clone().filter(|it| !is_dear(it)).count() as f64 / all.count() as f64;
-        share * samples.baseline.surge() > tick.parameters.test_rise
+        let starts: f64 = cohorts
+            .clone()
+            .map(|it| it.start_rate() * it.traffic.seconds)
+            .sum();
+        let seconds: f64 = cohorts.map(|it| it.traffic.seconds).sum();
+        // With few others the stall is only the dear flow's own, as in a batch. With a surge of them,
+        // they may fill the service by themselves.
+        let are_many = share * starts / seconds * stall >= p.stall_requests;
+        let are_surging = share * baseline.surge() > p.test_rise;
+        (are_many && !are_surging).then(|| std::mem::replace(&mut self.suspect, Suspect::zeroed()))
     }
 
     pub fn rest(&mut self, seconds: f64, tick: &Tick) {

@@ -78,6 +78,17 @@ fn mixtures_that_look_like_an_overload_cost_no_flow_anything() {
     }
 }
 
+#[test]
+fn a_batch_beside_sparse_traffic_is_never_taken_for_a_dear_flow() {
+    let drill = drills::named("batch");
+    for seed in 0..12 {
+        assert!(
+            drill.simulate(seed).misses(&drill).is_empty(),
+            "seed {seed}"
+        );
+    }
+}
+
 /// With this seed, three short rounds in a row see no growth of the queue.
 #[test]
 fn a_proof_does_not_end_while_a_dear_caller_s_queue_grows() {
