@@ -69,9 +69,9 @@ impl Trigger {
             .sum();
         let seconds: f64 = cohorts.map(|it| it.traffic.seconds).sum();
         // With few others the stall is only the dear flow's own, as in a batch. With a surge of them,
-        // they may fill the service by themselves.
+        // they may fill the service by themselves. Their share is at least half then, though a test holds them.
         let are_many = share * starts / seconds * stall >= p.stall_requests;
-        let are_surging = share * baseline.surge() > p.test_rise;
+        let are_surging = share.max(0.5) * baseline.surge() > p.test_rise;
         (are_many && !are_surging).then(|| std::mem::replace(&mut self.suspect, Suspect::zeroed()))
     }
 

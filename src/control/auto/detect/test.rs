@@ -27,8 +27,10 @@ pub struct Test {
     cut_ends_at: Micros,
     /// By endpoint: the highest recent latency since the test began, in seconds.
     peaks: [f32; ENDPOINTS],
-    /// 1 if more were in flight at the last step than its limit.
+    /// 1 if more were in flight at the last tick than the limit.
     was_over: u64,
+    /// When a waiter first went past the limit of this step; 0 until then.
+    overflowed_at: Micros,
     cuts: u32,
     /// 1 while the present step is a cut.
     is_cut: u32,
@@ -120,8 +122,8 @@ impl Test {
             * samples.cohort.traffic.seconds
     }
 
-    /// Whether waiters go past the limit while its slots hardly turn over. A full service answers all
-    /// the time, but one that waits for its own inner calls is held up by the queue itself.
+    /// Whether waiters go past the limit while its slots hardly turn over. If some of them are
+    /// answered quickly, the service is not blocked by work, but waits for inner calls that the queue holds.
     fn is_deadlocked(&mut self, samples: &Samples, tick: &Tick) -> bool {
         let is_over = f64::from(tick.in_flight) > self.limit.round() + 1.0;
         let was_over = std::mem::replace(&mut self.was_over, is_over.into()) != 0;
@@ -131,9 +133,11 @@ impl Test {
             false => self.limit,
         };
         let turnovers = traffic.per_second(traffic.answered) * wait / slots;
-        let is_overflowing = is_over && was_over && tick.forwarded > 0;
+        if is_over && was_over && tick.forwarded > 0 && self.overflowed_at == 0 {
+            self.overflowed_at = tick.now.saturating_sub(tick.elapsed);
+        }
         // No slot turns over in less than a latency, which is all that a stream is held for at first.
-        is_overflowing
+        (1..=samples.stall.quick_start).contains(&self.overflowed_at)
             && wait > samples.baseline.calm_latency()
             && traffic.seconds >= wait / 2.0
             && turnovers < tick.parameters.least_turnovers
@@ -267,6 +271,7 @@ impl Test {
 
     fn next(&mut self, limit: f64, samples: &mut Samples, tick: &Tick) {
         (self.limit, self.is_cut, self.found) = (limit, 0, 0.0);
+        self.overflowed_at = 0;
         self.previous = samples.cohort;
         samples.cohort.restart(tick, 0);
     }

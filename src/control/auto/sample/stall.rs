@@ -13,6 +13,8 @@ pub struct Stall {
     starts: f64,
     /// When the last of those started. Time in the proxy's own queue is thus left out.
     since: Micros,
+    /// The latest start of a request that was answered quickly.
+    pub quick_start: Micros,
 }
 
 impl Stall {
@@ -30,7 +32,7 @@ impl Stall {
             && endpoint.is_known(p)
             && as_seconds(sample.held) < p.bulkhead_calm * endpoint.calm_median()
         {
-            self.starts = 0.0;
+            (self.starts, self.quick_start) = (0.0, self.quick_start.max(sample.start.at));
         }
     }
 
