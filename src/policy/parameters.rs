@@ -140,6 +140,8 @@ parameters! {
     evidence_kept: 0.5,
     /// The share of a slow cohort's latency from which a silence was a pause, and explains it.
     pause_share: 0.8,
+    /// Requests of the dearest endpoint that may be silent together in a service of one worker.
+    blocking_requests: 4.0,
 
     // Detection: which endpoints.
 
@@ -242,6 +244,8 @@ parameters! {
     unexplained_rounds: 3.0,
     /// The least share of a dear request's latency that the others spend behind it, if one blocks them.
     least_blocked: 0.15,
+    /// The usual number in flight under which one may.
+    small_service: 3.0,
     /// Seconds after which others that have not been back at their calm are slow for another reason.
     bulkhead_seconds: 10.0,
 
@@ -306,6 +310,8 @@ parameters! {
     calm_margin: 0.1,
     /// The factor on the limit then, which soon undoes a false proof.
     calm_rise: 1.4,
+    /// The share of an earlier round's throughput under which a lower limit was too low.
+    fallen_share: 0.7,
     /// The share of requests whose loss ends a probe early.
     alarming_losses: 0.03,
     /// The log of the cut for each share of requests lost, since those leave work behind.

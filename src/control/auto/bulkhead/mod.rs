@@ -47,6 +47,8 @@ pub struct Bulkhead {
     /// dear flow did not explain.
     last_latency: f64,
     unexplained_rounds: f64,
+    /// 1 if so few were in flight in the calm that one request may hold up the rest.
+    is_small: u64,
 }
 
 pub enum Finding {
@@ -63,6 +65,7 @@ impl Bulkhead {
         Self {
             suspect,
             limit: 1.0,
+            is_small: (samples.baseline.usual_in_flight() < tick.parameters.small_service).into(),
             ceiling: all_in_flight(tick) + samples.baseline.usual_in_flight(),
             floor: 1.0,
             slow: Measurement::new(suspect.in_flight, 0.0),
@@ -190,9 +193,11 @@ impl Bulkhead {
         if !self.is_unexplained(p, others, has_few || !is_growing) {
             return Finding::Pending;
         }
-        // One dear request may block a small service, for a good part of the time that it takes.
+        // One dear request may share a small service with them, or block it for a good part of its time.
         let blocked = others.latency / self.suspect.latency;
-        let is_behind_one = tick.in_flight <= 1 && (p.least_blocked..1.0).contains(&blocked);
+        let may_be_behind =
+            others.slowdown < p.bulkhead_slow || (p.least_blocked..1.0).contains(&blocked);
+        let is_behind_one = self.is_small != 0 && tick.in_flight <= 1 && may_be_behind;
         if has_few && !is_behind_one {
             return Finding::NotTheCause;
         }

@@ -50,6 +50,7 @@ impl Trigger {
         }
         // A cut that the dear requests outlast starts no others, so it shows no stall.
         let starved = test.map_or(0.0, |it| it.starved_for(samples, tick));
+        let starved = starved.min(seconds_since(samples.stall.quick_start, tick));
         let stall = samples.stall.seconds(p, tick.now).max(starved);
         let is_stalled = stall > (p.stall_latencies * baseline.calm_latency()).max(p.least_stall);
         let is_recent =

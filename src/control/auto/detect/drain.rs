@@ -47,7 +47,13 @@ impl Drain {
         let answered = endpoints.those(|_, it| it.answered_start > since && it.losses == 0);
         let is_wider = !collapsed.without(scope.affected).is_empty();
         if !state.is_proven() {
+            // A dear endpoint loses its requests more slowly, and its waiters would all go in meanwhile.
+            let failing = endpoints.those(|index, it| {
+                let is_suspect = state == State::Testing && scope.affected.contains(index);
+                is_suspect && (it.losses > 0 || it.unanswered_for(p, tick.now) > 0)
+            });
             *scope = Scope::zeroed();
+            scope.affected = failing;
         }
         // With nothing answered at all, what was set aside may be the cause.
         scope.set_aside = if answered.is_empty() {

@@ -5,14 +5,22 @@ use super::rank::Comparison;
 use crate::control::{Measurement, Tick};
 
 /// The endpoints whose latest answers were slow, unless their requests in the cohort are not.
-pub fn suspects(samples: &Samples, tick: &Tick) -> EndpointSet {
-    let p = tick.parameters;
-    samples.endpoints.those(|index, it| {
+///
+/// A dear endpoint gives too few answers to show that in time, and may fill the service by itself.
+/// So one that is surging is taken in with them, unless it is `exempt`.
+pub fn suspects(samples: &Samples, exempt: EndpointSet, tick: &Tick) -> EndpointSet {
+    let (p, endpoints) = (tick.parameters, &samples.endpoints);
+    let slow = endpoints.those(|index, it| {
         it.slowdown_evidence >= p.suspect_evidence && {
             let (quick, slow) = samples.cohort.split(index, it.slow_from(p), tick.now);
             quick <= p.quick_share * (quick + slow)
         }
-    })
+    });
+    let medians = endpoints.among(slow).map(|(_, it)| it.calm_median());
+    let dear_from = p.dear_factor * medians.fold(f64::INFINITY, f64::min);
+    let is_firm = samples.baseline.is_firm(p);
+    let dear = endpoints.those(|_, it| is_firm && it.is_surging(p) && it.calm_median() > dear_from);
+    slow.with(dear.without(exempt))
 }
 
 /// Whether even their quick requests are, by more than a busy Envoy adds to them.

@@ -104,6 +104,8 @@ impl Test {
             *peak = peak.max(endpoint.recent_latency() as f32);
         }
         if self.is_deadlocked(samples, tick) {
+            // Another cut would hold the inner calls again.
+            self.cuts = u32::MAX;
             let limit = tick.parameters.test_rise * f64::from(tick.demand());
             self.next(limit, samples, tick);
             return Outcome::Pending;
@@ -145,7 +147,7 @@ impl Test {
 
     fn judge_rise(&mut self, samples: &mut Samples, scope: &mut Scope, tick: &Tick) -> Outcome {
         let (p, cohort) = (tick.parameters, &samples.cohort);
-        let suspects = suspects(samples, tick).without(scope.set_aside);
+        let suspects = suspects(samples, scope.exempt, tick).without(scope.set_aside);
         (scope.affected, scope.exempt) = (suspects, scope.exempt.without(suspects));
         let judged = match suspects.is_empty() {
             true => EndpointSet::ALL,
@@ -225,7 +227,12 @@ impl Test {
     fn prove(&self, samples: &mut Samples, scope: &mut Scope, tick: &Tick) -> Option<Outcome> {
         let (p, more, fewer) = (tick.parameters, &self.previous, &samples.cohort);
         let silence = f64::max(more.traffic.longest_silence, fewer.traffic.longest_silence);
-        if silence > p.pause_share * f64::from(measure(more, scope.affected, tick).value) {
+        let affected = samples.endpoints.among(scope.affected);
+        let dearest = affected.map(|(_, it)| it.calm_median()).fold(0.0, f64::max);
+        // A small service is also silent while a few dear requests hold all its workers.
+        let blocked = p.blocking_requests * dearest / samples.baseline.usual_in_flight().max(1.0);
+        let latency = f64::from(measure(more, scope.affected, tick).value);
+        if silence > blocked.max(p.pause_share * latency) {
             return None;
         }
         let slowdowns = more.slowdowns(&samples.endpoints, scope.affected, tick.now);

@@ -110,6 +110,11 @@ impl Endpoint {
         is_slower || f64::from(self.rate) > p.grown_factor * f64::from(self.calm_rate)
     }
 
+    /// Whether more of its requests start than did in the calm.
+    pub fn is_surging(&self, p: &Parameters) -> bool {
+        f64::from(self.rate) > p.surge_factor * f64::from(self.calm_rate)
+    }
+
     pub fn start(&mut self, at: Micros) {
         if self.unanswered == 0 {
             self.unanswered_start = at;

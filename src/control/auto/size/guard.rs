@@ -21,6 +21,10 @@ pub struct Guard {
     last_level: f64,
     /// 1 while the limit halves each round, for as long as latency follows it down.
     is_descending: u64,
+    /// Answers a second in the calm, and in the best round since the last that had as many in flight.
+    calm_rate: f64,
+    best_throughput: f64,
+    best_in_flight: f64,
 }
 
 impl Guard {
@@ -34,6 +38,9 @@ impl Guard {
             last: now.log_latency,
             last_level: now.in_flight.ln(),
             is_descending: 1,
+            best_throughput: 0.0,
+            best_in_flight: 0.0,
+            calm_rate: baseline.calm_rate(),
         }
     }
 
@@ -90,6 +97,22 @@ impl Guard {
             && !traffic.met_demand()
             && reading.log_latency < self.calm + p.calm_margin
             && reading.in_flight > TRIED * limit
+    }
+
+    /// The least limit after a round. Noisy latencies can lead it ever lower, so a cut is taken back
+    /// if answers fell with it to far under the calm's rate.
+    pub fn least_after(&mut self, p: &Parameters, reading: &Reading, traffic: &Traffic) -> f64 {
+        let (answered, chance) = (traffic.answered, traffic.answered.sqrt());
+        let [least, most] = [answered - chance, answered + chance].map(|it| traffic.per_second(it));
+        if least > self.best_throughput || reading.in_flight >= self.best_in_flight {
+            (self.best_throughput, self.best_in_flight) = (least, reading.in_flight);
+        }
+        if most >= p.fallen_share * self.best_throughput.min(self.calm_rate) || traffic.met_demand()
+        {
+            return 0.0;
+        }
+        self.end_descent();
+        self.best_in_flight.min(p.test_rise * reading.in_flight)
     }
 
     /// The highest limit after a round, if its requests were lost to a queue in the service.

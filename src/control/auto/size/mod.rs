@@ -130,6 +130,7 @@ impl Sizing {
         if self.guard.has_room(p, before, &reading, traffic) {
             (self.limit, self.intervals) = (self.limit.max(before * p.calm_rise), 0);
         }
+        self.limit = self.limit.max(self.guard.least_after(p, &reading, traffic));
         if let Some(most) = self.guard.most_after_losses(p, &reading, traffic) {
             self.limit = self.limit.min(most);
         }
