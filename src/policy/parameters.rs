@@ -74,6 +74,10 @@ parameters! {
     calm_headroom: 1.2,
     /// Poisson deviations that are added to each of those, for chance.
     chance_deviations: 2.0,
+    /// The further factor for a service that calls itself with no trace.
+    nested_headroom: 3.0,
+    /// Seconds for which it applies after a test has held up the inner calls.
+    nested_seconds: 600.0,
 
     // Detection: how long a test holds a request.
 

@@ -106,6 +106,7 @@ impl Test {
         if self.is_deadlocked(samples, tick) {
             // Another cut would hold the inner calls again.
             self.cuts = u32::MAX;
+            samples.baseline.widen_headroom(tick.parameters);
             let limit = tick.parameters.test_rise * f64::from(tick.demand());
             self.next(limit, samples, tick);
             return Outcome::Pending;

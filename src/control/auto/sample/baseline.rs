@@ -28,6 +28,8 @@ pub struct Baseline {
     recent_answers: f64,
     /// The same as `usual` since the last step: the slot time of what has ended.
     slot_seconds: f64,
+    /// Seconds for which the headroom stays wider.
+    widened_for: f64,
     kept_at: Micros,
     /// How many have been kept in all. The oldest are overwritten.
     kept: u64,
@@ -110,6 +112,7 @@ impl Baseline {
             + f64::from(tick.arrived) * fresh * if self.is_known(p) { p.surge_speed } else { 1.0 };
         self.lately_needed +=
             -(-latencies / 3.0 / p.surge_speed).exp_m1() * (self.needed - self.lately_needed);
+        self.widened_for = (self.widened_for - seconds).max(0.0);
         let slot_seconds = std::mem::take(&mut self.slot_seconds);
         if is_calm && self.answers > 0.0 && seconds > 0.0 {
             self.seconds = (self.seconds + seconds).min(self.memory(p).max(seconds));
@@ -149,9 +152,18 @@ impl Baseline {
             return p.cold_limit;
         }
         let surge = self.needed + self.needed.sqrt();
-        with_chance(p, p.usual_headroom * self.usual)
+        let headroom = with_chance(p, p.usual_headroom * self.usual)
             .max(surge)
-            .max(p.least_headroom)
+            .max(p.least_headroom);
+        match self.widened_for > 0.0 {
+            true => p.nested_headroom * headroom,
+            false => headroom,
+        }
+    }
+
+    /// The pool has been seen to hold up its own inner calls, as it will whenever chance fills it.
+    pub fn widen_headroom(&mut self, p: &Parameters) {
+        self.widened_for = p.nested_seconds;
     }
 
     /// The calm of these endpoints.
