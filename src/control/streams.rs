@@ -59,12 +59,20 @@ impl Streams {
         hash & !1 | u32::from(is_work)
     }
 
-    /// Takes the duration of a request that was served whole, and was no stream.
-    pub fn learn(&mut self, duration: Micros) {
-        self.count(false);
+    /// Takes a request that was served whole within the grace: its duration, and that of its body.
+    /// Says whether it was a short stream, which in an overload would outlast the grace.
+    pub fn learn(&mut self, endpoint: u32, duration: Micros, body: Micros) -> bool {
+        let is_stream = body > GRACE.0;
+        if is_stream {
+            self.begin(endpoint);
+            self.end(endpoint);
+        } else {
+            self.count(false);
+        }
         let duration = duration.min(GRACE.1);
         let mean = self.mean_duration.unwrap_or(duration);
         self.mean_duration = Some((mean * (MEMORY - 1) + duration) / MEMORY);
+        is_stream
     }
 
     pub fn grace(&self) -> Micros {

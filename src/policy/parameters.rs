@@ -23,6 +23,18 @@ macro_rules! parameters {
 
 parameters! {
     // Sampling.
+    /// X
+    xa: 0.0,
+    /// X
+    xb: 0.0,
+    /// X
+    xc: 0.0,
+    /// X
+    xd: 0.0,
+    /// X
+    xe: 0.0,
+    /// X
+    xf: 0.0,
 
     /// Mean latencies that the baseline remembers, so that a slowly growing queue stays unusual.
     baseline_latencies: 50.0,

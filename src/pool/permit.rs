@@ -313,8 +313,14 @@ impl Permit {
                     Ending::Abandoned
                 };
             } else if matches!(self.pool.policy.release, Release::Soon | Release::Auto) {
-                let duration = cx.now.saturating_sub(slot.forwarded_at);
-                self.pool.parts.borrow_mut().streams.learn(duration);
+                let may_be_work = self.pool.policy.release == Release::Auto;
+                let responded_at = slot.responded_at.filter(|_| may_be_work);
+                let [duration, body] = [slot.forwarded_at, responded_at.unwrap_or(cx.now)]
+                    .map(|since| cx.now.saturating_sub(since));
+                let parts = &mut *self.pool.parts.borrow_mut();
+                if parts.streams.learn(self.label.endpoint, duration, body) {
+                    parts.meter.end_stream(slot.stamp, cx.now);
+                }
             }
         }
         self.release(cx, membership);
