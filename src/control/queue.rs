@@ -35,7 +35,7 @@ const GROWTH_PARTS: u32 = 50;
 /// A batch grows it in one window, or in two if it falls between them.
 const GROWING_WINDOWS: u32 = 3;
 /// The factor on arrivals that is a rebound: more than a few retries make.
-const REBOUND: u32 = 5;
+const REBOUND: u32 = 10;
 /// Between two of them, since clients that do run out of patience need their refusals.
 const REBOUND_INTERVAL: Micros = 30 * SECOND;
 
@@ -74,7 +74,7 @@ struct Growth {
     windows: u32,
     /// 1 from when waiting no longer ends well, for as long as they do.
     is_standing: u32,
-    /// Arrivals in the last window before that.
+    /// Arrivals in the last window before that, if the queue grew in it; otherwise 0.
     unrefused: u64,
     /// No rebound counts before this.
     rebound_from: Micros,
@@ -274,7 +274,7 @@ impl Growth {
             let has_grown =
                 self.arrived.saturating_sub(self.forwarded) > self.forwarded / GROWTH_PARTS;
             if self.is_standing == 0 {
-                self.unrefused = self.arrived.into();
+                self.unrefused = u64::from(has_grown) * u64::from(self.arrived);
             }
             self.windows = u32::from(has_grown) * self.windows.saturating_add(1);
             (self.since, self.arrived, self.forwarded) = (tick.now, 0, 0);

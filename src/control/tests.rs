@@ -53,7 +53,7 @@ fn health_gives_percentiles_and_ratios_then_fades() {
 fn a_stream_s_grace_follows_the_pool_s_ordinary_requests() {
     let after = |duration| {
         let mut streams = Streams::default();
-        streams.learn(duration);
+        streams.learn(0, duration, 0);
         streams.grace() / MILLISECOND
     };
     assert_eq!(Streams::default().grace(), SECOND);

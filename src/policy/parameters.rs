@@ -23,18 +23,6 @@ macro_rules! parameters {
 
 parameters! {
     // Sampling.
-    /// X
-    xa: 0.0,
-    /// X
-    xb: 0.0,
-    /// X
-    xc: 0.0,
-    /// X
-    xd: 0.0,
-    /// X
-    xe: 0.0,
-    /// X
-    xf: 0.0,
 
     /// Mean latencies that the baseline remembers, so that a slowly growing queue stays unusual.
     baseline_latencies: 50.0,
@@ -209,6 +197,7 @@ parameters! {
     /// The power of the number in flight that latency must stay under in a check that finds room.
     check_elasticity: 0.35,
     /// The factor on the number in flight at which such room revokes the proof: over one doubling.
+    /// While requests still wait, it is the square of this.
     revoking_rise: 2.8,
 
     // Observing.
@@ -328,6 +317,8 @@ parameters! {
     calm_rise: 1.4,
     /// The share of an earlier round's throughput under which a lower limit was too low.
     fallen_share: 0.7,
+    /// The deviation of log latencies from which that applies, as with a cache's hits and misses.
+    noisy_deviation: 1.8,
     /// The share of requests whose loss ends a probe early.
     alarming_losses: 0.03,
     /// The log of the cut for each share of requests lost, since those leave work behind.

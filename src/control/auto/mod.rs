@@ -395,6 +395,10 @@ impl Auto {
     /// Only new requests can show whether the old ones hang, wait for their own inner calls or are
     /// long polls. So once those hold every slot, one more goes past the limit each latency.
     fn silence_slots(&self, tick: &Tick) -> f64 {
+        // That could be all that a collapsed service can do. A silent drain ends by itself.
+        if self.reason().state() == State::Draining {
+            return 0.0;
+        }
         let silence = as_seconds(tick.now.saturating_sub(self.heard_at));
         let latencies = silence
             / self

@@ -105,7 +105,12 @@ impl Expiry {
         let slowdown = reading.log_latency - self.log_latency;
         let is_flat = slowdown < p.check_elasticity * rise.ln();
         let has_room = is_flat && rise.ln() > p.least_contrast && throughput > self.throughput;
-        if has_room && rise > p.revoking_rise {
+        // A proxy with a small share of a service finds room for a while at the others' cost.
+        let needed = match round.met_demand() {
+            true => p.revoking_rise,
+            false => p.revoking_rise.powi(2),
+        };
+        if has_room && rise > needed {
             return Some(Reason::AnswersFollow {
                 more: Measurement::new(reading.in_flight, throughput),
                 fewer: Measurement::new(self.in_flight, self.throughput),

@@ -99,16 +99,16 @@ impl Guard {
             && reading.in_flight > TRIED * limit
     }
 
-    /// The least limit after a round. Noisy latencies can lead it ever lower, so a cut is taken back
-    /// if answers fell with it to far under the calm's rate.
+    /// The least limit after a round. Noisy latencies can lead it ever lower, so with those a cut is
+    /// taken back if answers fell with it to far under the calm's rate.
     pub fn least_after(&mut self, p: &Parameters, reading: &Reading, traffic: &Traffic) -> f64 {
         let (answered, chance) = (traffic.answered, traffic.answered.sqrt());
         let [least, most] = [answered - chance, answered + chance].map(|it| traffic.per_second(it));
         if least > self.best_throughput || reading.in_flight >= self.best_in_flight {
             (self.best_throughput, self.best_in_flight) = (least, reading.in_flight);
         }
-        if most >= p.fallen_share * self.best_throughput.min(self.calm_rate) || traffic.met_demand()
-        {
+        let has_fallen = most < p.fallen_share * self.best_throughput.min(self.calm_rate);
+        if !has_fallen || reading.deviation < p.noisy_deviation || traffic.met_demand() {
             return 0.0;
         }
         self.end_descent();

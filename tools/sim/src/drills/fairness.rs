@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::{Drill, Group, Measure, Variation, in_class, load};
+use super::{Drill, Group, Measure, Mixed, Variation, in_class, load};
 use crate::random::log_uniform;
 use crate::scenario::{Cost, Load, Rate, Seconds, Service};
 
@@ -22,18 +22,21 @@ const LIGHT: f64 = 0.35;
 /// So many that none is heavy.
 const USERS: u32 = 1_000;
 
-/// One of the drills, with another size, speed, cost, task length or number of proxies.
+/// One of the drills, with another size, speed, cost, task length or number of proxies, or a
+/// small service with mixed work.
 pub fn drawn(seed: u64) -> Drill {
     let rng = &mut Rng::with_seed(seed);
     let workers = log_uniform(rng, 6.0, 64.0) as u32;
     let (speed, load) = (log_uniform(rng, 0.5, 3.0), log_uniform(rng, 2.0, 4.0));
     let service = |mean_ms: f64| Service::new(workers, mean_ms * speed);
-    let mut drill = match seed % 5 {
+    let mut drill = match seed % 7 {
         0 => dear_caller(service(20.0), log_uniform(rng, 5.0, 50.0)),
         1 => dear_endpoint(service(20.0), log_uniform(rng, 5.0, 50.0)),
         2 => stuck_endpoint(service(40.0), log_uniform(rng, 20.0, 100.0)),
         3 => tasks(service(40.0), rng.u32(2..=10), load),
-        _ => streams(service(1_500.0), load),
+        4 => streams(service(1_500.0), load),
+        5 => return Mixed::drawn(rng).spike(),
+        _ => return Mixed::drawn(rng).dear_caller(),
     };
     drill.scenario.proxies = rng.usize(1..=(workers as usize / 8).clamp(1, 4));
     let stretch = Variation {

@@ -4,6 +4,7 @@ mod fairness;
 mod harm;
 mod incidents;
 mod measure;
+mod mixed;
 mod overloads;
 mod target;
 mod variation;
@@ -14,6 +15,7 @@ use serde_json::Value;
 
 pub use fairness::drawn;
 pub use measure::Measure;
+pub use mixed::Mixed;
 pub use overloads::spike;
 pub use target::{Target, Trial};
 pub use variation::{Shape, Variation};

@@ -69,6 +69,12 @@ fn mixtures_that_look_like_an_overload_cost_no_flow_anything() {
         (2445, "new long polls beside requests of a millisecond"),
         (529, "a pause in which the clients of a hung replica leave"),
         (1820, "brownout after one endpoint's own backend was full"),
+        (
+            10980,
+            "a slowdown that makes the slowest endpoint look dear",
+        ),
+        (11372, "a dearer endpoint whose neighbours stay quick"),
+        (14512, "untraced self-calls that reach the limit by chance"),
     ];
     for (seed, story) in cases {
         let points = cases::harm(seed).harm().expect("the case counts").points;
@@ -79,8 +85,24 @@ fn mixtures_that_look_like_an_overload_cost_no_flow_anything() {
 /// A test still holds up some of their inner calls, so this misses the target for harm.
 #[test]
 fn bursts_of_untraced_self_calls_do_not_lock_a_service_up() {
-    let points = cases::harm(490).harm().expect("the case counts").points;
+    for seed in [490, 12725] {
+        let points = cases::harm(seed).harm().expect("the case counts").points;
+        assert!(points <= 5.0, "{points} with seed {seed}");
+    }
+}
+
+/// The proof is by chance, and costs some requests before it ends.
+#[test]
+fn noisy_latencies_do_not_lead_the_limit_far_under_the_calm_s_needs() {
+    let points = cases::harm(13593).harm().expect("the case counts").points;
     assert!(points <= 5.0, "{points}");
+}
+
+/// Some are refused before their return shows what they are.
+#[test]
+fn closed_loop_clients_do_not_keep_a_queue_standing_by_coming_back() {
+    let points = cases::harm(10178).harm().expect("the case counts").points;
+    assert!(points <= 10.0, "{points}");
 }
 
 #[test]

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 use spillway::time::SECOND;
-use spillway_sim::drills::{self, Measure};
-use spillway_sim::statistics::quantile;
+use spillway_sim::drills::{self, Measure, Mixed, Variation};
+use spillway_sim::statistics::{mean, quantile};
 use spillway_sim::{Cost, Load, Outcome, Pause, Scenario, Work};
 
 use crate::support::*;
@@ -88,6 +88,30 @@ fn an_empty_policy_serves_most_light_traffic_beside_a_dear_caller() {
     let served = (0..5).map(|seed| drill.simulate(seed).figure(&drill, Measure::Protected));
     let median = quantile(served, 0.5);
     assert!(median >= 93.0, "{median}");
+}
+
+#[test]
+fn a_few_dear_requests_do_not_block_a_service_of_one_core() {
+    for service in [true, false].map(Mixed::one_core) {
+        for (drill, least) in [(service.spike(), 90.0), (service.dear_caller(), 75.0)] {
+            let served = (0..12).map(|it| drill.simulate(it).figure(&drill, Measure::Protected));
+            let served = mean(served);
+            assert!(served >= least, "{served} in {} of {service:?}", drill.name);
+        }
+    }
+}
+
+#[test]
+fn streams_that_are_shorter_than_a_second_in_the_calm_are_protected() {
+    let quicker = Variation {
+        work: Some(750.0),
+        stretch: Some(0.5),
+        ..Variation::default()
+    };
+    let drill = &drills::select(&["streams".into()], &quicker).unwrap()[0];
+    let useful = (0..5).map(|seed| drill.simulate(seed).figure(drill, Measure::UsefulWork));
+    let median = quantile(useful, 0.5);
+    assert!(median >= 90.0, "{median}");
 }
 
 #[test]
