@@ -28,6 +28,8 @@ pub(super) struct Patience {
     longest_wait: Micros,
     /// When the limit was last binding.
     bound_at: Micros,
+    /// For how long some of the longest waiters have been leaving.
+    leaving_for: Micros,
 }
 
 impl Patience {
@@ -44,6 +46,8 @@ impl Patience {
         if tick.now.saturating_sub(self.bound_at) > MEMORY {
             self.abandoned = 0;
         }
+        self.leaving_for =
+            u64::from(self.abandoned > 0) * self.leaving_for.saturating_add(tick.elapsed);
         if tick.is_binding {
             self.bound_at = tick.now;
         }
@@ -60,6 +64,14 @@ impl Patience {
 
     pub fn is_exhausted(&self) -> bool {
         self.abandoned >= ABANDONED
+    }
+
+    /// The same as [`Self::timeout`], once any more patient clients have had time to outwait those.
+    pub fn confirmed_timeout(&self) -> Micros {
+        match self.leaving_for / 3 >= self.waited / 2 {
+            true => self.timeout(),
+            false => Micros::MAX,
+        }
     }
 
     /// Three quarters of the wait after which clients leave, so that a refusal still reaches them.

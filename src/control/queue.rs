@@ -34,10 +34,6 @@ const SHORT_QUEUE: u32 = 8;
 const GROWTH_PARTS: u32 = 50;
 /// A batch grows it in one window, or in two if it falls between them.
 const GROWING_WINDOWS: u32 = 3;
-/// The factor on arrivals that is a rebound: more than a few retries make.
-const REBOUND: u32 = 10;
-/// Between two of them, since clients that do run out of patience need their refusals.
-const REBOUND_INTERVAL: Micros = 30 * SECOND;
 
 struct Defaults {
     size: u32,
@@ -74,10 +70,6 @@ struct Growth {
     windows: u32,
     /// 1 from when waiting no longer ends well, for as long as they do.
     is_standing: u32,
-    /// Arrivals in the last window before that, if the queue grew in it; otherwise 0.
-    unrefused: u64,
-    /// No rebound counts before this.
-    rebound_from: Micros,
 }
 
 impl Backlog {
@@ -111,9 +103,6 @@ impl Backlog {
             self.service_times(25, 5 * SECOND),
         );
         self.growth.step(tick, burst);
-        if self.growth.restarts_after_rebound(tick) {
-            (self.patience, self.shed_at) = (Patience::zeroed(), 0);
-        }
         // A policy's own short queue refuses requests before any has waited for long.
         let is_shedding = tick.now.saturating_sub(self.shed_at) < burst;
         let is_hopeless = match self.patience.is_exhausted() {
@@ -138,7 +127,7 @@ impl Backlog {
             (_, State::Open | State::Testing) => (self.unbounded(limit, Micros::MAX), false, false),
             // A service that gives no answers may be back at any moment, and brownout cannot help it.
             (_, State::Draining) => (
-                self.unbounded(limit, longest.min(self.patience.timeout())),
+                self.unbounded(limit, LONGEST_WAIT.min(self.patience.confirmed_timeout())),
                 true,
                 false,
             ),
@@ -252,30 +241,12 @@ impl Backlog {
 }
 
 impl Growth {
-    /// Closed-loop clients come back as soon as they are refused, which keeps the queue standing. So
-    /// if arrivals leap with the refusals, it must be seen to grow again without them.
-    fn restarts_after_rebound(&mut self, tick: &Tick) -> bool {
-        let has_leapt = (1..u64::from(self.arrived / REBOUND)).contains(&self.unrefused);
-        let restarts = has_leapt && tick.has_lost && tick.now >= self.rebound_from;
-        if restarts {
-            *self = Self {
-                since: tick.now,
-                rebound_from: tick.now.saturating_add(REBOUND_INTERVAL),
-                ..Self::zeroed()
-            };
-        }
-        restarts
-    }
-
     fn step(&mut self, tick: &Tick, window: Micros) {
         self.arrived = self.arrived.saturating_add(tick.arrived);
         self.forwarded = self.forwarded.saturating_add(tick.forwarded);
         if tick.now.saturating_sub(self.since) >= window {
             let has_grown =
                 self.arrived.saturating_sub(self.forwarded) > self.forwarded / GROWTH_PARTS;
-            if self.is_standing == 0 {
-                self.unrefused = u64::from(has_grown) * u64::from(self.arrived);
-            }
             self.windows = u32::from(has_grown) * self.windows.saturating_add(1);
             (self.since, self.arrived, self.forwarded) = (tick.now, 0, 0);
         }

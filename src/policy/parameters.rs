@@ -199,6 +199,10 @@ parameters! {
     /// The factor on the number in flight at which such room revokes the proof: over one doubling.
     /// While requests still wait, it is the square of this.
     revoking_rise: 2.8,
+    /// The factor on arrivals, once refusals begin, that shows closed-loop clients. A few retries make less.
+    rebound_factor: 10.0,
+    /// Seconds for which the pool then stays open to them, unless it collapses.
+    rebound_seconds: 300.0,
 
     // Observing.
 

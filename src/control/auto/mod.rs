@@ -31,7 +31,7 @@ use super::{
 use crate::policy::Parameters;
 use crate::time::{Micros, SECOND, as_seconds};
 use bulkhead::{Bulkhead, Finding, Trigger};
-use detect::{Drain, Expiry, Outcome, Scope, Test};
+use detect::{Drain, Expiry, Outcome, Rebound, Scope, Test};
 use observer::Observer;
 use sample::{Endpoint, EndpointSet, Reading, Samples};
 use size::Sizing;
@@ -54,6 +54,7 @@ pub(super) struct Auto {
     observer: Observer,
     drain: Drain,
     expiry: Expiry,
+    rebound: Rebound,
     /// From here on, what the state does not use is left out of the shared record.
     samples: Samples,
     test: Test,
@@ -134,7 +135,10 @@ impl Auto {
             state == State::Open,
             state == State::Open && is_explained,
         );
-        if self.has_bulkhead() {
+        let is_full = state == State::Full && !self.has_bulkhead();
+        if self.rebound.step(tick, is_full) {
+            self.accept(tick, true);
+        } else if self.has_bulkhead() {
             self.continue_bulkhead(tick);
         } else if let Some(bulkhead) = self.try_bulkhead(tick) {
             self.bulkhead = bulkhead;
@@ -177,7 +181,7 @@ impl Auto {
         }
         self.limit = bounds.confine(match self.reason().state() {
             _ if self.has_bulkhead() => self.bulkhead.slots(tick),
-            State::Open => self.samples.baseline.headroom(p),
+            State::Open => self.headroom(p),
             State::Testing => self.test.limit(),
             State::Full => self.sizing.slots(tick),
             State::Draining => self.drain.limit(),
@@ -269,6 +273,11 @@ impl Auto {
         self.reason = reason.into();
     }
 
+    /// The limit of an open pool.
+    fn headroom(&self, p: &Parameters) -> f64 {
+        self.samples.baseline.headroom(p).max(self.rebound.slots())
+    }
+
     fn has_bulkhead(&self) -> bool {
         matches!(
             self.reason(),
@@ -309,7 +318,7 @@ impl Auto {
 
     fn watch(&mut self, bounds: Bounds, tick: &Tick) {
         let (p, baseline) = (tick.parameters, &self.samples.baseline);
-        let headroom = bounds.confine(baseline.headroom(p));
+        let headroom = bounds.confine(self.headroom(p));
         if tick.is_binding && baseline.is_known(p) && f64::from(tick.demand()) > headroom {
             self.start_test(Reason::LimitReached, headroom, tick);
         }

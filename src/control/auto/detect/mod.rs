@@ -8,15 +8,18 @@
 //! | `scope` | Which endpoints the trouble is in, and so how each is treated |
 //! | `drain` | Notices a collapse, and waits for the service to catch up |
 //! | `expiry` | Ends a proof that is no longer needed, or was wrong |
+//! | `rebound` | Ends one whose refusals only bring closed-loop clients back sooner |
 
 mod drain;
 mod expiry;
 mod findings;
 mod rank;
+mod rebound;
 mod scope;
 mod test;
 
 pub use drain::Drain;
 pub use expiry::Expiry;
+pub use rebound::Rebound;
 pub use scope::Scope;
 pub use test::{Outcome, Test};

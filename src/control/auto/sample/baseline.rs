@@ -181,7 +181,10 @@ impl Baseline {
         let included = all.clone().filter(|it| endpoints.contains(it.endpoint));
         let share = included.clone().map(|it| it.seconds).sum::<f64>()
             / all.map(|it| it.seconds).sum::<f64>();
-        Reading::of(&table.slowdowns(endpoints, included), share * self.usual)
+        Reading::of(
+            &table.pooled_slowdowns(endpoints, included),
+            share * self.usual,
+        )
     }
 
     /// In seconds.

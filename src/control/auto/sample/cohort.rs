@@ -251,7 +251,7 @@ impl Cohort {
         endpoints: EndpointSet,
         now: Micros,
     ) -> Distribution {
-        table.slowdowns(endpoints, self.observations(now))
+        table.pooled_slowdowns(endpoints, self.observations(now))
     }
 
     pub fn unused_bytes(&self) -> usize {

@@ -17,6 +17,8 @@ const PATIENT_FACTOR: f64 = 1.2;
 /// Seconds that its rates are means over.
 const RATE_SECONDS: (f64, f64) = (1.0, 3.0);
 const MOST_SKEW: f64 = 4.0;
+/// The share of the way to the mean. All of it would suit a queue, and none a service that shares its cores.
+const PADDING: f32 = 0.8;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -162,13 +164,14 @@ impl Endpoint {
                     -p.quick_evidence
                 }
             }
-            // A client that leaves before most answers come says nothing of the service.
+            // A client that leaves before most answers come says nothing of the service. Nor does one
+            // that waited in the queue, unless the service then took far longer than it does for others.
             ending if ending.is_lost() => {
                 let patience = seconds + as_seconds(sample.waited);
                 if started_at > self.answered_start.max(self.counted_from)
                     && patience > self.recent
                     && (sample.is_lost_in_service()
-                        || seconds > p.contrast_factor * self.slow_from(p))
+                        || seconds > p.contrast_factor * self.slow_from(p).max(self.recent))
                 {
                     if self.losses == 0 {
                         (self.lost_start, self.patience) = (started_at, 0.0);
@@ -256,15 +259,37 @@ impl Endpoints {
         set: EndpointSet,
         observations: impl Iterator<Item = Observation>,
     ) -> Distribution {
-        let medians = self.0.map(|it| it.calm_median());
-        Distribution::of(
-            observations
-                .filter(|it| set.contains(it.endpoint))
-                .map(|it| Observation {
-                    seconds: it.seconds / medians.get(it.endpoint).unwrap_or(&1.0),
-                    ..it
-                }),
-        )
+        self.relative(set, observations, 0.0)
+    }
+
+    /// The same, but with a cheap endpoint's requests padded towards the mean of them all. A short wait
+    /// behind a dear request multiplies their latency, and would pass for a great loss of throughput.
+    pub fn pooled_slowdowns(
+        &self,
+        set: EndpointSet,
+        observations: impl Iterator<Item = Observation>,
+    ) -> Distribution {
+        let sum = |of: fn(&Endpoint) -> f32| self.among(set).map(|(_, it)| of(it)).sum::<f32>();
+        let mean = sum(|it| it.calm_rate * it.mean) / sum(|it| it.calm_rate);
+        self.relative(set, observations, mean)
+    }
+
+    fn relative(
+        &self,
+        set: EndpointSet,
+        observations: impl Iterator<Item = Observation>,
+        padded_to: f32,
+    ) -> Distribution {
+        let padding = |it: &Endpoint| f64::from(PADDING * (padded_to - it.mean)).max(0.0);
+        let units = self.0.map(|it| (it.calm_median(), padding(&it)));
+        let included = observations.filter(|it| set.contains(it.endpoint));
+        Distribution::of(included.map(|it| {
+            let (median, padding) = units.get(it.endpoint).unwrap_or(&(1.0, 0.0));
+            Observation {
+                seconds: (it.seconds + padding) / (median + padding),
+                ..it
+            }
+        }))
     }
 
     pub fn get_mut(&mut self, index: usize) -> Option<&mut Endpoint> {

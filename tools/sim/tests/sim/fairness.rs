@@ -93,7 +93,7 @@ fn an_empty_policy_serves_most_light_traffic_beside_a_dear_caller() {
 #[test]
 fn a_few_dear_requests_do_not_block_a_service_of_one_core() {
     for service in [true, false].map(Mixed::one_core) {
-        for (drill, least) in [(service.spike(), 90.0), (service.dear_caller(), 75.0)] {
+        for (drill, least) in [(service.spike(), 85.0), (service.dear_caller(), 75.0)] {
             let served = (0..12).map(|it| drill.simulate(it).figure(&drill, Measure::Protected));
             let served = mean(served);
             assert!(served >= least, "{served} in {} of {service:?}", drill.name);

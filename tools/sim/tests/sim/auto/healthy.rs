@@ -1,8 +1,8 @@
 //! A service that can do all that arrives is left alone.
 
-use spillway_sim::{Change, Cost, Load, Scenario, SelfCalls};
+use spillway_sim::{Change, Cost, Load, Pause, Scenario, SelfCalls, Work};
 
-use super::{changing, goodputs, normal_from};
+use super::{changing, goodputs, normal_from, over_seeds};
 use crate::support::*;
 
 #[test]
@@ -37,6 +37,56 @@ fn a_service_that_gets_ten_times_slower_without_being_full_is_served() {
         changing(service(200, 30.0), [slower]),
         loads,
     )));
+}
+
+/// With no filter it serves about 95%. The test that follows the slowdown costs a few seconds of that.
+#[test]
+fn a_dependency_that_takes_half_of_the_deadline_is_no_collapse() {
+    let waits = Cost {
+        at: 10.0,
+        delay: Some(Work::of(1_000.0)),
+        ..Cost::default()
+    };
+    let load = Load {
+        costs: vec![waits],
+        ..patient(2.0, load(&[(0.0, 100.0)]))
+    };
+    let slowed = judged_from(10.0, scenario(50.0, service(1_000, 30.0), [load]));
+    let [worst, ..] = over_seeds::<5>(&slowed, |it| it.total.served_share());
+    assert!(worst >= 0.85, "{worst}");
+}
+
+#[test]
+fn clients_that_leave_during_a_pause_do_not_get_patient_ones_refused() {
+    let mut paused = service(32, 100.0);
+    paused.pauses = vec![Pause {
+        at: 10.0,
+        seconds: 12.0,
+        every: None,
+    }];
+    let loads = [
+        patient(30.0, load(&[(0.0, 60.0)])),
+        patient(3.0, load(&[(0.0, 20.0)])),
+    ];
+    let outcome = run_unconfigured(&scenario(30.0, paused, loads));
+    assert_eq!(outcome.loads[0].served_share(), 1.0);
+}
+
+/// A queue that forms by chance can prove it full, which costs some runs several points.
+#[test]
+fn a_busy_service_with_mixed_work_is_not_held_far_under_its_workers() {
+    let endpoint = |path: &str, rate, mean_ms| Load {
+        path: path.into(),
+        costs: vec![Cost::work(0.0, Work::of(mean_ms))],
+        ..patient(10.0, load(&[(0.0, rate)]))
+    };
+    let loads = [
+        endpoint("/browse", 200.0, 10.0),
+        endpoint("/checkout", 32.0, 400.0),
+    ];
+    let busy = scenario(150.0, service(16, 20.0), loads);
+    let served = over_seeds::<8>(&busy, |it| it.loads[1].served_share());
+    assert!(served[1] >= 0.99, "{served:?}");
 }
 
 #[test]
