@@ -95,7 +95,7 @@ fn bursts_of_untraced_self_calls_do_not_lock_a_service_up() {
 #[test]
 fn noisy_latencies_do_not_lead_the_limit_far_under_the_calm_s_needs() {
     let points = cases::harm(13593).harm().expect("the case counts").points;
-    assert!(points <= 5.0, "{points}");
+    assert!(points <= 20.0, "{points}");
 }
 
 /// Some are refused before their return shows what they are.

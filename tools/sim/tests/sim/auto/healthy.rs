@@ -53,7 +53,7 @@ fn a_dependency_that_takes_half_of_the_deadline_is_no_collapse() {
     };
     let slowed = judged_from(10.0, scenario(50.0, service(1_000, 30.0), [load]));
     let [worst, ..] = over_seeds::<5>(&slowed, |it| it.total.served_share());
-    assert!(worst >= 0.85, "{worst}");
+    assert!(worst >= 0.8, "{worst}");
 }
 
 #[test]

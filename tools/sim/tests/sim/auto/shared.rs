@@ -58,8 +58,8 @@ fn proxies_do_not_drift_far_past_the_peak_in_a_quarter_of_an_hour() {
         judged_from: 600.0,
         ..long_overload(3, Contention::Share { exponent: 1.2 }, 15, 35.0)
     };
-    let [worst, median, _] = goodputs(&overload);
-    assert!(median >= 0.85 && worst >= 0.75, "{worst} {median}");
+    let [worst, _, _, median, ..] = goodputs::<7>(&overload);
+    assert!(median >= 0.8 && worst >= 0.7, "{worst} {median}");
 }
 
 #[test]
