@@ -19,6 +19,9 @@ pub struct Drain {
     last: f64,
     /// When requests were last lost or measured.
     heard_at: Micros,
+    /// The seconds that the lost had waited, if the service was proven full before; otherwise 0. An
+    /// answer to a more patient client does not undo that proof.
+    proven_patience: f64,
 }
 
 impl Drain {
@@ -84,14 +87,14 @@ impl Drain {
             },
             last: f64::INFINITY,
             heard_at: tick.now,
+            proven_patience: f64::from(state == State::Full) * patience(samples, scope),
         })
     }
 
     /// Whether those that were lost had only been impatient, since others have been answered after
     /// longer. Or whether requests are neither answered nor lost now, as when the drain itself refuses their inner calls.
     pub fn is_mistaken(&self, samples: &Samples, scope: &Scope, tick: &Tick) -> bool {
-        let affected = samples.endpoints.among(scope.affected);
-        let patience = affected.map(|(_, it)| it.patience).fold(0.0, f64::max);
+        let patience = patience(samples, scope).max(self.proven_patience);
         let silence = as_seconds(tick.now.saturating_sub(self.heard_at));
         silence >= tick.parameters.drain_deadlines * patience
     }
@@ -120,4 +123,9 @@ impl Drain {
         samples.cohort.restart(tick, 0);
         is_level.then_some(reading)
     }
+}
+
+fn patience(samples: &Samples, scope: &Scope) -> f64 {
+    let affected = samples.endpoints.among(scope.affected);
+    affected.map(|(_, it)| it.patience).fold(0.0, f64::max)
 }

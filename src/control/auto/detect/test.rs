@@ -104,10 +104,13 @@ impl Test {
             *peak = peak.max(endpoint.recent_latency() as f32);
         }
         if self.is_deadlocked(samples, tick) {
-            // Another cut would hold the inner calls again.
-            self.cuts = u32::MAX;
-            samples.baseline.widen_headroom(tick.parameters);
-            let limit = tick.parameters.test_rise * f64::from(tick.demand());
+            let (p, baseline) = (tick.parameters, &mut samples.baseline);
+            // Another cut would hold the inner calls again. Only a surge is worth that risk.
+            if !(baseline.is_firm(p) && baseline.is_surging(p)) {
+                self.cuts = u32::MAX;
+            }
+            baseline.widen_headroom(p);
+            let limit = p.test_rise * f64::from(tick.demand());
             self.next(limit, samples, tick);
             return Outcome::Pending;
         }
@@ -136,7 +139,8 @@ impl Test {
             false => self.limit,
         };
         let turnovers = traffic.per_second(traffic.answered) * wait / slots;
-        if is_over && was_over && tick.forwarded > 0 && self.overflowed_at == 0 {
+        let has_passed = is_over && was_over && tick.forwarded > 0;
+        if has_passed && self.overflowed_at == 0 && self.is_time_up(samples, tick) {
             self.overflowed_at = tick.now.saturating_sub(tick.elapsed);
         }
         // No slot turns over in less than a latency, which is all that a stream is held for at first.
@@ -144,6 +148,13 @@ impl Test {
             && wait > samples.baseline.calm_latency()
             && traffic.seconds >= wait / 2.0
             && turnovers < tick.parameters.least_turnovers
+    }
+
+    /// Whether a waiter's may be. Reports lag, so starts beside an excess can also be from before a cut.
+    fn is_time_up(&self, samples: &Samples, tick: &Tick) -> bool {
+        let mut used = samples.endpoints.among(samples.endpoints.in_use());
+        // The oldest has just gone, so the longest wait is a little under its hold.
+        used.any(|(index, it)| tick.longest_wait >= self.wait(tick.parameters, index, it) / 5 * 4)
     }
 
     fn judge_rise(&mut self, samples: &mut Samples, scope: &mut Scope, tick: &Tick) -> Outcome {

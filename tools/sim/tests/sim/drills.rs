@@ -123,6 +123,20 @@ fn a_proof_does_not_end_while_a_dear_caller_s_queue_grows() {
     assert!(drill.simulate(8).figure(&drill, Measure::Protected) >= 90.0);
 }
 
+/// With this seed, more than the limit stay in flight for a moment after a cut.
+#[test]
+fn a_spike_is_not_taken_for_a_service_that_calls_itself() {
+    let drill = drills::named("mesh");
+    assert!(drill.simulate(248).figure(&drill, Measure::Protected) >= 99.0);
+}
+
+/// With this seed the limit overshoots after the proof, and the light requests are lost.
+#[test]
+fn a_dear_caller_s_patience_does_not_end_the_drain_of_a_full_service() {
+    let drill = drills::named("dear-caller");
+    assert!(drill.simulate(200).figure(&drill, Measure::Protected) >= 85.0);
+}
+
 #[test]
 fn random_healthy_services_are_served() {
     for case in small_cases(cases::healthy).take(16) {
