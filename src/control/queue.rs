@@ -55,6 +55,8 @@ pub(super) struct Backlog {
     stood: Micros,
     /// When a request was last refused.
     shed_at: Micros,
+    /// 1 if a route timeout has ended a request since the last was served.
+    has_timed_out: u64,
     patience: Patience,
     growth: Growth,
 }
@@ -76,6 +78,9 @@ impl Backlog {
     pub fn absorb(&mut self, sample: &Sample) {
         if sample.ending == Ending::Abandoned && sample.waited > sample.held / 2 {
             self.note_abandoned(sample.waited.saturating_add(sample.held));
+        }
+        if matches!(sample.ending, Ending::Served | Ending::TimedOut) {
+            self.has_timed_out = (sample.ending == Ending::TimedOut).into();
         }
         if matches!(sample.ending, Ending::Served | Ending::Rejected) && !sample.is_long_running {
             self.slowest = (self.slowest - self.slowest / 256).max(sample.held);
@@ -126,11 +131,7 @@ impl Backlog {
             (Reason::SetByPolicy | Reason::OverTarget, _) => (self.burst(limit), true, true),
             (_, State::Open | State::Testing) => (self.unbounded(limit, Micros::MAX), false, false),
             // A service that gives no answers may be back at any moment, and brownout cannot help it.
-            (_, State::Draining) => (
-                self.unbounded(limit, LONGEST_WAIT.min(self.patience.confirmed_timeout())),
-                true,
-                false,
-            ),
+            (_, State::Draining) => (self.draining(limit, longest), true, false),
             (Reason::Saturated { .. }, _) => (self.standing(limit), true, true),
             (_, State::Full) if is_standing => (self.standing(limit), true, true),
             (_, State::Full) => (
@@ -175,6 +176,15 @@ impl Backlog {
                 Micros::MAX
             },
         }
+    }
+
+    /// Only a route timeout shows that clients who stay would have got no answer either.
+    fn draining(&self, limit: u32, after_timeouts: Micros) -> Defaults {
+        let longest = match self.has_timed_out {
+            0 => LONGEST_WAIT,
+            _ => after_timeouts,
+        };
+        self.unbounded(limit, longest.min(self.patience.confirmed_timeout()))
     }
 
     /// For a limit that is still on its way up. A cut or a climb takes as long as the slowest
