@@ -7,7 +7,7 @@ use http::StatusCode;
 use spillway_rig::{Config, Pending, Way, eventually_eq};
 
 use super::process::{self, Cores};
-use super::workload::{Driver, LEAD_IN, Workload};
+use super::workload::{Driver, Workload};
 use crate::net::{Port, Server};
 use crate::{Proxy, Seconds};
 
@@ -83,14 +83,12 @@ impl Bench {
         self.send(callers.max(round)).await
     }
 
+    pub fn is_steady(&self) -> bool {
+        self.driver.workload.is_by_wrk || self.driver.workload.interval.is_some()
+    }
+
     /// Envoy's CPU time for each request of one round.
     pub async fn round(&mut self) -> anyhow::Result<Seconds> {
-        // Its pools have gone to sleep during the other rows' turns.
-        if self.driver.workload.interval.is_some() {
-            self.warm_up().await?;
-        } else if self.driver.workload.is_by_wrk {
-            self.driver.send_by_wrk(LEAD_IN).await?;
-        }
         let before = self.cpu_time()?;
         let requests = self.driver.round().await;
         Ok((self.cpu_time()? - before) / requests.with_context(|| self.whereabouts())?)

@@ -59,7 +59,7 @@ pub fn filters(options: &Options) -> Comparison {
         rows.push(row("bucket-other", label, bucket.module(module)));
     }
     Comparison {
-        title: "Filters",
+        title: "Filters in bursts",
         rows,
         references: &["none", "native", "empty"],
         rounds: 101,
@@ -68,7 +68,7 @@ pub fn filters(options: &Options) -> Comparison {
 
 pub fn filters_under_wrk(options: &Options) -> Comparison {
     let mut comparison = filters(options);
-    (comparison.title, comparison.rounds) = ("Filters under steady load", 9);
+    (comparison.title, comparison.rounds) = ("Filters under steady load", 31);
     for row in &mut comparison.rows {
         row.workload.is_by_wrk = true;
     }
@@ -142,7 +142,7 @@ pub fn clusters(options: &Options, count: u32, title: &'static str) -> Compariso
             ),
         ],
         references: &["none"],
-        rounds: 9,
+        rounds: 31,
     }
 }
 

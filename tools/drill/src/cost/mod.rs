@@ -21,7 +21,7 @@ pub struct Options {
     /// The rows to run, with commas between, such as empty,bucket [default: all]
     #[arg(long, value_delimiter = ',')]
     rows: Vec<String>,
-    /// How many rounds each row gets [default: from 9 to 101, by the part]
+    /// How many rounds each row gets [default: from 15 to 101, by the part]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: Option<u32>,
     /// The Spillway module to load
@@ -43,9 +43,9 @@ pub struct Options {
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Part {
-    /// Spillway beside no filter, Envoy's own filters and an empty Wasm filter
+    /// Spillway beside no filter, Envoy's own filters and an empty Wasm filter, in bursts that reach its limit
     Filters,
-    /// The same under steady load from wrk
+    /// The same in a calm pool, under steady load from wrk
     Wrk,
     /// Throttling and shedding, beside serving
     Refusals,

@@ -1,11 +1,15 @@
-//! Compares rows in short, interleaved rounds, so that a noisy machine disturbs all of them alike.
+//! Compares rows in short rounds, so that a noisy machine disturbs all of them alike.
 
 use anyhow::ensure;
+use futures_util::future::try_join_all;
 use spillway_sim::statistics::quantile;
 
 use super::Options;
 use super::bench::{Bench, Row};
 use crate::table::Table;
+
+/// Of a steady load, until its pools are calm.
+const SETTLING_ROUNDS: u32 = 5;
 
 pub struct Comparison {
     pub title: &'static str,
@@ -66,6 +70,27 @@ async fn measure(rows: Vec<Row>, rounds: u32) -> anyhow::Result<Vec<Measured>> {
         let micros = Vec::new();
         measured.push(Measured { bench, micros });
     }
+    match measured.iter().all(|row| row.bench.is_steady()) {
+        true => all_at_once(&mut measured, rounds).await?,
+        false => in_turn(&mut measured, rounds).await?,
+    }
+    Ok(measured)
+}
+
+/// A pool that has been idle takes a round for a surge. So steady rows never stop, and share the core.
+async fn all_at_once(measured: &mut [Measured], rounds: u32) -> anyhow::Result<()> {
+    for round in 0..SETTLING_ROUNDS + rounds {
+        let seconds = try_join_all(measured.iter_mut().map(|row| row.bench.round())).await?;
+        if round >= SETTLING_ROUNDS {
+            for (row, seconds) in measured.iter_mut().zip(seconds) {
+                row.micros.push(1e6 * seconds);
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn in_turn(measured: &mut [Measured], rounds: u32) -> anyhow::Result<()> {
     for round in 0..rounds {
         let mut order: Vec<_> = measured.iter_mut().collect();
         fastrand::Rng::with_seed(round.into()).shuffle(&mut order);
@@ -73,7 +98,7 @@ async fn measure(rows: Vec<Row>, rounds: u32) -> anyhow::Result<Vec<Measured>> {
             row.micros.push(1e6 * row.bench.round().await?);
         }
     }
-    Ok(measured)
+    Ok(())
 }
 
 fn table(measured: &[Measured], references: &[&str]) -> Table {

@@ -13,8 +13,6 @@ use tokio::task::JoinSet;
 use crate::net::{Pool, get, pool};
 use crate::run::wrk;
 
-/// To a pool that has been idle, a round is a surge. This lets it become calm.
-pub const LEAD_IN: f64 = 3.0;
 const ADMIN_PATH: &str = "/.spillway";
 pub const TOKEN: &str = "benchmark";
 
@@ -33,7 +31,7 @@ pub struct Workload {
     pub path: Path,
     /// Each lane waits so long between the starts of its requests.
     pub interval: Option<Duration>,
-    /// wrk sends the requests, for a second in each round, after [`LEAD_IN`] seconds of the same.
+    /// wrk sends the requests, for a second in each round.
     pub is_by_wrk: bool,
     /// Any other answer means that the row measures the wrong thing, and ends the benchmark.
     pub status: StatusCode,
@@ -86,14 +84,14 @@ impl Driver {
                 .await
                 .map(|()| workload.round.into());
         }
-        self.send_by_wrk(1.0).await
+        self.send_by_wrk().await
     }
 
-    pub async fn send_by_wrk(&self, seconds: f64) -> anyhow::Result<f64> {
+    async fn send_by_wrk(&self) -> anyhow::Result<f64> {
         let workload = self.workload;
         let url = format!("http://{}{}", self.proxy, (workload.path)(0));
         let headers = ["x-request-class: normal", "x-caller: caller-0"];
-        let tally = wrk::run(&url, &headers, workload.connections, (seconds, 2.0)).await?;
+        let tally = wrk::run(&url, &headers, workload.connections, (1.0, 2.0)).await?;
         ensure!(tally.shed == 0, "{} requests were refused", tally.shed);
         Ok(tally.served as f64)
     }
