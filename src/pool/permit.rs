@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::response::{ResponseHead, grpc_ending};
 use super::{Parts, Pool};
 use crate::Context;
-use crate::control::{Ending, Label, Stamp, streams};
+use crate::control::{Ending, Label, Stamp, State, streams};
 use crate::degrade::PoolView;
 use crate::gate::{Flow, PerClass, Place, ShedReason, Waiter};
 use crate::membership::Membership;
@@ -24,8 +24,9 @@ const MOST_OF_A_TRACE: u32 = 8;
 pub struct Permit {
     pool: Rc<Pool>,
     label: Label,
-    /// Known if the request met the pool near its limit. Once it holds a slot, kept only if that is
-    /// charged to it.
+    is_near_limit: bool,
+    /// Known if the request waited, or may soon have others wait behind it. Once it holds a slot, kept
+    /// only if that is charged to it.
     flow: Option<Flow>,
     /// Its entries in the counts of callers and traces.
     counted_as: SmallVec<[u64; 2]>,
@@ -62,9 +63,12 @@ impl Permit {
         // Callers and traces cost host calls, so they are followed only while the pool is not calm.
         let is_strained = parts.control.guidance.is_strained;
         let is_near_limit = is_strained || !parts.gate.has_spare(now);
+        // A calm, open pool makes nobody wait for long, so its slots need not be charged.
+        let is_charged =
+            is_strained || (is_near_limit && parts.control.reason.state() != State::Open);
         drop(parts);
         let trace = is_strained.then(|| request.trace_id()).flatten();
-        let flow = is_near_limit.then(|| flow(&pool, request, endpoint, secret));
+        let flow = is_charged.then(|| flow(&pool, request, endpoint, secret));
         Self {
             label: match flow.filter(|_| is_strained) {
                 Some(flow) => Label {
@@ -76,6 +80,7 @@ impl Permit {
                     ..Label::default()
                 },
             },
+            is_near_limit,
             flow,
             counted_as: SmallVec::new(),
             trace: trace.map(|id| key(secret, (pool.index, id))),
@@ -91,7 +96,7 @@ impl Permit {
 
     /// Meaningful until it is forwarded.
     pub fn is_near_limit(&self) -> bool {
-        self.flow.is_some()
+        self.is_near_limit || self.flow.is_some()
     }
 
     pub fn endpoint(&self) -> u32 {

@@ -65,6 +65,23 @@ fn host_calls_of_a_throttled_request() {
 }
 
 #[test]
+fn a_calm_pool_does_not_ask_for_the_caller_of_a_request_near_its_limit() {
+    let (mut proxy, [worker]) = Proxy::with_policy(&json!({}));
+    for _ in 0..REQUESTS {
+        proxy.exchange(worker, Request::get("/"));
+        proxy.advance(Duration::from_millis(10));
+    }
+    proxy.worker(worker).host_calls.clear();
+    let burst = proxy.send_many(worker, &Request::get("/"), 10);
+    assert_eq!(proxy.count(&burst, Stage::AtService), 10);
+    let calls = &proxy.worker(worker).host_calls;
+    let count = |name| calls.iter().filter(|it| *it == name).count();
+    assert!(count("proxy_set_shared_data") > 0, "{calls:?}");
+    // One for each request's cluster.
+    assert_eq!(count("proxy_get_property"), 10);
+}
+
+#[test]
 fn a_request_enters_the_module_four_times() {
     let (mut proxy, [worker]) = Proxy::with_policy(&json!({}));
     // A worker joins at its first request, and wakes itself once.

@@ -1,16 +1,20 @@
 //! Asks of Envoy what a pool by cluster must, and decides nothing. With `bucket` in its configuration
 //! it also asks what a rate limit by caller must.
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use proxy_wasm::hostcalls::{define_metric, record_metric};
 use proxy_wasm::traits::{Context, HttpContext, RootContext};
-use proxy_wasm::types::{Action, MapType};
+use proxy_wasm::types::{Action, MapType, MetricType};
 
 use crate::Filter;
 
 const BUCKET: &str = "spillway/8:spillway/rate.1/c1234";
 
 static HAS_BUCKET: AtomicBool = AtomicBool::new(false);
+static LATENCY: LazyLock<u32> =
+    LazyLock::new(|| define_metric(MetricType::Histogram, "latency_ms").unwrap_or_default());
 
 impl RootContext for Filter {
     fn on_configure(&mut self, _size: usize) -> bool {
@@ -35,6 +39,9 @@ impl HttpContext for Filter {
 
     fn on_http_response_headers(&mut self, _count: usize, _end_of_stream: bool) -> Action {
         self.get_current_time();
+        // At the end of the request, Spillway reads the clock once more and records the latency.
+        self.get_current_time();
+        let _ = record_metric(*LATENCY, 1);
         if HAS_BUCKET.load(Relaxed) {
             self.add_http_response_header("ratelimit-policy", r#""api";q=1000000;w=1"#);
             self.add_http_response_header("ratelimit", r#""api";r=999999;t=1"#);
