@@ -41,6 +41,8 @@ pub struct Label {
     pub caller: u16,
     /// Likewise false while the pool is calm.
     pub is_traced: bool,
+    /// It found no free slot, and an earlier call of its trace has been to the service.
+    pub is_later_call: bool,
 }
 
 impl Label {
@@ -53,7 +55,7 @@ impl Label {
         Self {
             endpoint,
             caller: (caller as u16).max(1),
-            is_traced: false,
+            ..Self::default()
         }
     }
 }

@@ -138,6 +138,8 @@ parameters! {
     proof_evidence: 4.5,
     /// Evidence either way that ends one step of a test.
     step_evidence: 2.0,
+    /// Evidence against a cut in a surge from which the cut is measured anew.
+    restart_evidence: 0.5,
     /// The most evidence that a rise adds, since latency may have risen for another reason.
     rise_evidence: 1.0,
     /// The share of older evidence that outlasts an undecided cut, so that chance does not add up.
@@ -298,6 +300,14 @@ parameters! {
     fair_share: 0.4,
     /// The strength of that pull, as a power. It is weak since the true share is not known.
     fair_pull: 0.07,
+    /// The share for tasks of several calls. It is higher, as a refused task makes no more calls.
+    task_share: 0.7,
+    /// The pull towards it, as a power. It is strong, since unequal shares waste whole tasks.
+    task_pull: 0.5,
+    /// The log of the most that it adds to a limit, as no proxy has that share in a deep overload.
+    most_task_rise: 0.1,
+    /// The share of requests that are later calls of a task from which that pull applies in full.
+    sure_tasks: 0.15,
 
     // Sizing: the guard.
 

@@ -49,8 +49,8 @@ impl ControlLoop {
     pub fn new(namespace: &Namespace, whole: &Policy, policy: &policy::Pool, name: &str) -> Self {
         // A limit that was never enforced says little about one that is.
         let kind = match policy.mode {
-            Mode::Enforce => "controller.9",
-            Mode::Observe => "observer.9",
+            Mode::Enforce => "controller.10",
+            Mode::Observe => "observer.10",
         };
         Self {
             key: namespace.key(kind, name),

@@ -7,8 +7,10 @@ use crate::Context;
 use crate::membership::Membership;
 use crate::store::{Contended, Namespace, Table};
 
-/// Shared by all pools. A shard holds only callers that have a request now, so it stays small.
+/// Shared by all pools. A shard holds little but the callers that have a request now, so it stays small.
 const SHARDS: u64 = 1024;
+/// It also keeps the last few counts that fell to 0, so some thousands are remembered in all.
+const ENDED_PER_SHARD: usize = 4;
 
 /// One worker's absolute count for one caller.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -55,13 +57,13 @@ impl Counts {
         added
     }
 
-    /// Whether the proxy has any request under this key.
-    pub fn contains(&self, cx: &Context, key: u64) -> bool {
-        let is_elsewhere = || {
+    /// The most requests that one worker has under this key. `None` unless the proxy has had one of late.
+    pub fn recent(&self, cx: &Context, key: u64) -> Option<u32> {
+        self.mine.get(&key).copied().or_else(|| {
             let shard = Table::<(), Count>::read(cx.store, &self.shard(key));
-            shard.rows.iter().any(|row| row.caller == key)
-        };
-        self.mine.contains_key(&key) || is_elsewhere()
+            let own = shard.rows.iter().filter(|row| row.caller == key);
+            own.map(|row| row.requests).max()
+        })
     }
 
     pub fn remove(&mut self, cx: &Context, membership: &Membership, caller: u64) {
@@ -85,7 +87,7 @@ impl Counts {
     }
 
     fn shard(&self, caller: u64) -> String {
-        self.namespace.key("callers.1", caller % SHARDS)
+        self.namespace.key("callers.2", caller % SHARDS)
     }
 
     /// Sets this worker's count to `count(the other workers' sum)`.
@@ -104,12 +106,15 @@ impl Counts {
             });
             let others = rows.iter().filter(|row| row.caller == caller);
             let requests = count(others.map(|row| u64::from(row.requests)).sum());
-            if requests > 0 {
-                rows.push(Count {
-                    caller,
-                    member,
-                    requests,
-                });
+            rows.push(Count {
+                caller,
+                member,
+                requests,
+            });
+            let ended = rows.iter().filter(|row| row.requests == 0).count();
+            let oldest = rows.iter().position(|row| row.requests == 0);
+            if let Some(oldest) = oldest.filter(|_| ended > ENDED_PER_SHARD) {
+                rows.remove(oldest);
             }
             requests
         });

@@ -144,10 +144,20 @@ impl Permit {
         class: Class,
         waiter: impl FnOnce(&Self) -> Waiter,
     ) -> Entry {
-        if self.try_acquire(cx, class) || self.join_trace(cx, membership) {
+        if self.try_acquire(cx, class) {
             return Entry::Granted;
         }
-        let waiter = waiter(self);
+        let count = |key| self.pool.parts.borrow().counts.recent(cx, key);
+        let of_trace = self.trace.and_then(count);
+        self.label.is_later_call = of_trace.is_some();
+        if of_trace > Some(0) && self.join_trace(cx, membership) {
+            return Entry::Granted;
+        }
+        let mut waiter = waiter(self);
+        // A task that was let in at the margin must not fall out when the margin moves.
+        if self.label.is_later_call {
+            waiter.cohort /= 2;
+        }
         self.flow = Some(waiter.flow);
         match self.pool.parts.borrow_mut().gate.wait(cx, waiter) {
             ControlFlow::Break(Ok(())) => Entry::Granted,
@@ -366,9 +376,7 @@ impl Permit {
     /// A service that calls itself must not have its inner calls wait behind the outer ones, which
     /// hold their slots until those are answered. So a request whose trace has a slot goes past the limit.
     fn join_trace(&mut self, cx: &mut Context, membership: &Membership) -> bool {
-        let has_slot = |key| self.pool.parts.borrow().counts.contains(cx, key);
-        self.trace.is_some_and(has_slot)
-            && self.count_trace(cx, membership)
+        self.count_trace(cx, membership)
             && self.pool.parts.borrow_mut().gate.try_pass(cx, true)
     }
 

@@ -86,6 +86,8 @@ impl Auto {
             self.bulkhead.absorb(report);
         } else if state == State::Testing {
             self.test.absorb(report);
+        } else if state == State::Full {
+            self.sizing.absorb(report);
         }
         if report
             .samples

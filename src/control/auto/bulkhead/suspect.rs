@@ -43,7 +43,7 @@ impl Suspect {
         Label {
             endpoint: self.endpoint,
             caller: self.caller as u16,
-            is_traced: false,
+            ..Label::default()
         }
     }
 

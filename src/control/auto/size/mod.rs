@@ -11,7 +11,7 @@ mod probe;
 use bytemuck::{Pod, Zeroable};
 
 use super::sample::{Cohort, Endpoint, EndpointSet, Reading, Samples, Traffic};
-use crate::control::{Parameters, Tick};
+use crate::control::{Parameters, Report, Tick};
 use guard::Guard;
 use pooled::Pooled;
 use posterior::{Changes, Evidence, Posterior, Prior};
@@ -19,6 +19,8 @@ use probe::Probe;
 
 /// Fewer lost requests than this never end a probe early.
 const FEW_LOSSES: f64 = 4.0;
+/// In requests.
+const LATER_CALLS_MEMORY: f64 = 100.0;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -28,6 +30,8 @@ pub struct Sizing {
     /// Rounds since the large steps began, and probe intervals since they ended.
     seek_rounds: u32,
     intervals: u32,
+    /// The share of requests that are later calls of a task.
+    later_calls: f64,
     guard: Guard,
     pooled: Pooled,
     probe: Probe,
@@ -91,6 +95,13 @@ impl Sizing {
         let error = self.pooled.error(p, &reading).hypot(p.onset_error);
         self.posterior
             .learn(p, Evidence::of(&reading, error), changes);
+    }
+
+    pub fn absorb(&mut self, report: &Report) {
+        for start in &report.starts {
+            let is_later = f64::from(start.label.is_later_call);
+            self.later_calls += (is_later - self.later_calls) / LATER_CALLS_MEMORY;
+        }
     }
 
     /// The limit is under the knee already, as after a drain.
@@ -222,7 +233,11 @@ impl Sizing {
         // Proxies that share a service all see one latency, and each has its own noisy idea of what
         // it should be. A step in proportion to the difference lets their errors cancel.
         let served = (self.limit / (self.pooled.demand * self.pooled.latency)).min(1.0);
-        let unfairness = p.fair_pull * (served / p.fair_share).ln().max(-1.0);
+        let excess = |share: f64| (served / share).ln().max(-1.0);
+        // A task fails at the proxy with the least share, and so wastes what the others gave it.
+        let for_tasks = (p.task_pull * excess(p.task_share)).max(-p.most_task_rise);
+        let tasks = (self.later_calls / p.sure_tasks).min(1.0);
+        let unfairness = p.fair_pull * excess(p.fair_share) + tasks * for_tasks;
         let shared = -p.shared_gain * posterior.overshoot(p, self.limit) - unfairness;
         let sharing = (posterior.chance_of_sharing() / p.sure_sharing).min(1.0);
         let step = sharing * shared + (1.0 - sharing) * alone;

@@ -119,9 +119,22 @@ fn tasks_stay_whole_across_proxies_that_share_nothing() {
     let drill = drills::named("tasks-fleet");
     let useful = Measure::UsefulWork.of(&drill, &run(&drill.scenario, fixed(5, json!({}))), None);
     assert!(useful >= 80.0, "{useful} with equal limits");
-    let automatic = (0..3).map(|seed| drill.simulate(seed).figure(&drill, Measure::UsefulWork));
+    let automatic = (0..7).map(|seed| drill.simulate(seed).figure(&drill, Measure::UsefulWork));
     let median = quantile(automatic, 0.5);
-    assert!(median >= 65.0, "{median}");
+    assert!(median >= 77.0, "{median}");
+}
+
+#[test]
+fn tasks_do_not_push_the_limit_past_the_knee_of_a_service_that_thrashes() {
+    let deep = Variation {
+        load: Some(9.0),
+        contention: Some(0.2),
+        ..Variation::default()
+    };
+    let drill = &drills::select(&["tasks".into()], &deep).unwrap()[0];
+    let useful = (0..5).map(|seed| drill.simulate(seed).figure(drill, Measure::UsefulWork));
+    let median = quantile(useful, 0.5);
+    assert!(median >= 90.0, "{median}");
 }
 
 #[test]
