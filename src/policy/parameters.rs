@@ -217,6 +217,8 @@ parameters! {
 
     /// The pool's calm latencies by which a flow is slower than the others when it is dear.
     dear_factor: 3.0,
+    /// The pool's calm latencies under which a flow that is held back is no longer dear.
+    still_dear: 2.5,
     /// Requests that show that. Fewer may be its tail.
     dear_requests: 5.0,
     /// Its least share of the slots. It must also hold as many as all did in the calm.

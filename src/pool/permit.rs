@@ -376,8 +376,7 @@ impl Permit {
     /// A service that calls itself must not have its inner calls wait behind the outer ones, which
     /// hold their slots until those are answered. So a request whose trace has a slot goes past the limit.
     fn join_trace(&mut self, cx: &mut Context, membership: &Membership) -> bool {
-        self.count_trace(cx, membership)
-            && self.pool.parts.borrow_mut().gate.try_pass(cx, true)
+        self.count_trace(cx, membership) && self.pool.parts.borrow_mut().gate.try_pass(cx, true)
     }
 
     /// Notes that the request's trace has a slot. Says whether it did, which it does not past the bound.

@@ -160,11 +160,10 @@ impl Auto {
             } else {
                 self.scope.set_aside
             };
-            self.start_test(
-                Reason::LimitReached,
-                self.samples.baseline.headroom(p),
-                tick,
-            );
+            // The exempt count from now on, and must not make the first step a cut.
+            let all = tick.in_flight.saturating_add(tick.uncounted);
+            let limit = self.samples.baseline.headroom(p).max(all.into());
+            self.start_test(Reason::LimitReached, limit, tick);
             self.scope.set_aside = set_aside;
         } else {
             match state {

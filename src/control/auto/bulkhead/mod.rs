@@ -122,7 +122,9 @@ impl Bulkhead {
         if tick.is_binding {
             self.bound_at = tick.now;
         }
-        if seconds_since(self.quick_at, tick) > self.patience(p) {
+        // A flow that a pause made look dear is soon answered as quickly as the rest.
+        let is_dear = self.suspect.latency >= p.still_dear * samples.baseline.calm_latency();
+        if !is_dear || seconds_since(self.quick_at, tick) > self.patience(p) {
             return Finding::NotTheCause;
         }
         // The others may be waiting for their own inner calls, so no ceiling lasts.
