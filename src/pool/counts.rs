@@ -121,3 +121,32 @@ impl Counts {
         written.map(|(_, requests)| requests)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::World;
+
+    #[test]
+    fn another_worker_knows_of_a_key_that_has_ended_until_newer_ones_replace_it() {
+        let mut world = World::default();
+        let (namespace, now) = (World::namespace(), world.now);
+        let cx = &mut world.context();
+        let membership = Membership::join(cx, &namespace, 1, now).unwrap();
+        let (mut own, other) = (Counts::new(namespace.clone()), Counts::new(namespace));
+
+        assert_eq!(other.recent(cx, 0), None);
+        assert!(own.try_add(cx, &membership, 0, 1));
+        assert_eq!(other.recent(cx, 0), Some(1));
+        own.remove(cx, &membership, 0);
+        assert_eq!(other.recent(cx, 0), Some(0));
+
+        for key in (1..100).map(|n| n * SHARDS) {
+            assert!(own.try_add(cx, &membership, key, 1));
+            own.remove(cx, &membership, key);
+        }
+        assert_eq!(other.recent(cx, 0), None);
+        let shard = Table::<(), Count>::read(cx.store, &own.shard(0));
+        assert_eq!(shard.rows.len(), ENDED_PER_SHARD);
+    }
+}

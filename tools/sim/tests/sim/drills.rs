@@ -75,6 +75,8 @@ fn mixtures_that_look_like_an_overload_cost_no_flow_anything() {
         ),
         (11372, "a dearer endpoint whose neighbours stay quick"),
         (14512, "untraced self-calls that reach the limit by chance"),
+        (41263, "pauses that make a quick flow look dear"),
+        (42220, "a test that comes to count the exempt"),
     ];
     for (seed, story) in cases {
         let points = cases::harm(seed).harm().expect("the case counts").points;
