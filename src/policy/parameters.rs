@@ -138,8 +138,6 @@ parameters! {
     proof_evidence: 4.5,
     /// Evidence either way that ends one step of a test.
     step_evidence: 2.0,
-    /// Evidence against a cut in a surge from which the cut is measured anew.
-    restart_evidence: 0.5,
     /// The most evidence that a rise adds, since latency may have risen for another reason.
     rise_evidence: 1.0,
     /// The share of older evidence that outlasts an undecided cut, so that chance does not add up.

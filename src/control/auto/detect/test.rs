@@ -217,12 +217,6 @@ impl Test {
         }
         let is_promising = found > 0.0 && have_contrast(&self.previous, &samples.cohort, tick);
         let time = if is_promising { p.promising_step } else { 1.0 };
-        // In a surge, other proxies may fill what this cut frees until they have cut too.
-        let is_surge = samples.baseline.is_surging(p) && samples.baseline.is_firm(p);
-        if is_surge && found <= -p.restart_evidence && tick.now < self.cut_ends_at {
-            samples.cohort.restart(tick, 0);
-            return Outcome::Pending;
-        }
         let is_settled = has_helped || found <= -p.step_evidence;
         if !is_settled
             && tick.now < self.cut_ends_at
