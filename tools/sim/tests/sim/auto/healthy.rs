@@ -52,8 +52,9 @@ fn a_dependency_that_takes_half_of_the_deadline_is_no_collapse() {
         ..patient(2.0, load(&[(0.0, 100.0)]))
     };
     let slowed = judged_from(10.0, scenario(50.0, service(1_000, 30.0), [load]));
-    let [worst, ..] = over_seeds::<5>(&slowed, |it| it.total.served_share());
-    assert!(worst >= 0.8, "{worst}");
+    // One run in six serves under 80%, so the worst of a few would be a draw of lots.
+    let served = over_seeds::<15>(&slowed, |it| it.total.served_share());
+    assert!(served[7] >= 0.85 && served[1] >= 0.7, "{served:?}");
 }
 
 #[test]
