@@ -24,8 +24,9 @@ CORE_TESTS ?= examples:: istio::ambient:: istio::the_sidecar istio::a_typo slots
 all: dist/spillway.wasm
 
 # Asking for the cdylib alone is what lets Cargo apply link-time optimisation.
-BUILD_MODULE := cargo rustc --package spillway-filter --lib --crate-type cdylib --profile wasm --target $(WASM)
-PACKAGE := cargo run --quiet --package spillway-package --
+# Without MAKEFLAGS it counts its own jobs, and does not look for make's jobserver.
+BUILD_MODULE := MAKEFLAGS= cargo rustc --package spillway-filter --lib --crate-type cdylib --profile wasm --target $(WASM)
+PACKAGE := MAKEFLAGS= cargo run --quiet --package spillway-package --
 
 dist/spillway.wasm:
 	@tools/setup wasm
@@ -63,9 +64,10 @@ install: dist/spillway.wasm $(CLI)
 	$(INSTALL) -m 644 dist/spillway.wasm "$(DESTDIR)$(PREFIX)/share/spillway/spillway.wasm"
 
 # Needs only Rust and pip. A test that needs more is marked `#[ignore = "needs ..."]`.
+# Linking a module takes one core, so the two are built at once.
 test:
 	@tools/setup envoy
-	@$(MAKE) --no-print-directory dist/spillway.wasm target/trap/spillway.wasm
+	@$(MAKE) --no-print-directory --jobs=2 dist/spillway.wasm target/trap/spillway.wasm
 	cargo test --workspace --no-fail-fast
 
 # Every test that `make test` leaves out.
