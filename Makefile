@@ -29,7 +29,7 @@ BUILD_MODULE := MAKEFLAGS= cargo rustc --package spillway-filter --lib --crate-t
 PACKAGE := MAKEFLAGS= cargo run --quiet --package spillway-package --
 
 dist/spillway.wasm:
-	@tools/setup wasm
+	@MAKEFLAGS= tools/setup wasm
 	$(BUILD_MODULE)
 	@mkdir -p dist
 	$(PACKAGE) module $(TARGET_DIR)/$(WASM)/wasm/spillway.wasm $@
