@@ -182,9 +182,13 @@ async fn a_waiter_that_left_or_passed_its_grpc_deadline_never_reaches_the_servic
 #[tokio::test]
 async fn one_runs_two_wait_until_they_expire_and_one_is_refused() {
     let mut policy = queueing(1);
-    policy["queue"] = json!({"size": 2, "timeout": "2s"});
+    policy["queue"] = json!({"size": 2, "timeout": "4s", "order": "fifo"});
     let (envoy, service) = start(policy).await;
-    let posts = envoy.post("/", "order").hold().times(4);
+    let post = envoy.post("/", "order").hold();
+    let mut posts = post.clone().times(3);
+    // Of those that arrive together on several workers, any may be last in line.
+    envoy.wait_for_queued(2).await;
+    posts.0.push(post.spawn());
     posts.wait_for_answers(3).await;
     service.stop_holding();
 
