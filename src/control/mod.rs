@@ -20,7 +20,7 @@ mod treatment;
 use bytemuck::{Pod, Zeroable};
 
 use crate::policy::{Limit, Mode, Parameters, Pool};
-use crate::time::{MILLISECOND, Micros, SECOND};
+use crate::time::{MILLISECOND, Micros, SECOND, as_seconds};
 use aimd::Aimd;
 use auto::Auto;
 pub use health::Health;
@@ -150,6 +150,10 @@ impl Tick<'_> {
     /// How many would be in flight with no limit.
     fn demand(&self) -> u32 {
         self.in_flight.saturating_add(self.waiting)
+    }
+
+    fn seconds_since(&self, instant: Micros) -> f64 {
+        as_seconds(self.now.saturating_sub(instant))
     }
 }
 

@@ -110,7 +110,8 @@ parameters! {
     promising_step: 2.0,
     /// Waits after which a cut ends, since the held requests then go past it anyway.
     cut_waits: 2.0,
-    /// Cuts after which a test only rises, since each delays a healthy service's requests.
+    /// Cuts after which a test only rises, since each delays a healthy service's requests. A rise
+    /// that makes like requests slower earns one more.
     most_cuts: 3.0,
     /// Poisson deviations by which arrivals must outrun answers for a cut with no new evidence.
     clear_growth: 1.5,
@@ -122,6 +123,12 @@ parameters! {
     retest_rise: 1.2,
     /// Turnovers of the slots during one wait, under which a test takes itself for the cause and lets all go.
     least_turnovers: 1.5,
+    /// Answers that would have come in a silence, from which it does so at once if arrivals fall too.
+    stuck_answers: 6.0,
+    /// Requests that must end in a cut before a demand that has not grown ends it.
+    steady_endings: 30.0,
+    /// The factor on the number in flight after such a cut. A service that thrashes may just have caught up.
+    steady_rise: 1.5,
     /// The factor on Envoy's own delay under which a rise of latency is not put down to the service.
     proxy_delay_factor: 4.0,
 
@@ -196,9 +203,10 @@ parameters! {
     check_latencies: 2.5,
     /// The power of the number in flight that latency must stay under in a check that finds room.
     check_elasticity: 0.35,
-    /// The factor on the number in flight at which such room revokes the proof: over one doubling.
-    /// While requests still wait, it is the square of this.
-    revoking_rise: 2.8,
+    /// The factor on the number in flight at which such room revokes the proof: three doublings.
+    revoking_rise: 7.8,
+    /// The same once no request waits: one doubling.
+    meeting_rise: 1.8,
     /// The factor on arrivals, once refusals begin, that shows closed-loop clients. A few retries make less.
     rebound_factor: 10.0,
     /// Seconds for which the pool then stays open to them, unless it collapses.

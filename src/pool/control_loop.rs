@@ -49,8 +49,8 @@ impl ControlLoop {
     pub fn new(namespace: &Namespace, whole: &Policy, policy: &policy::Pool, name: &str) -> Self {
         // A limit that was never enforced says little about one that is.
         let kind = match policy.mode {
-            Mode::Enforce => "controller.10",
-            Mode::Observe => "observer.10",
+            Mode::Enforce => "controller.11",
+            Mode::Observe => "observer.11",
         };
         Self {
             key: namespace.key(kind, name),

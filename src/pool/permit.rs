@@ -268,7 +268,9 @@ impl Permit {
     ) -> Option<Micros> {
         let (slot, parts) = (self.slot.as_mut()?, &mut *self.pool.parts.borrow_mut());
         let grpc_ending = is_grpc.then(|| grpc_ending(head)).flatten();
-        slot.ending = match grpc_ending.unwrap_or_else(|| parts.statuses.ending(head, now)) {
+        let is_strained = parts.control.guidance.is_strained;
+        let http_ending = || parts.statuses.ending(head, now, is_strained);
+        slot.ending = match grpc_ending.unwrap_or_else(http_ending) {
             Ending::Served if is_upgrade => Ending::Ignored,
             ending => ending,
         };

@@ -30,14 +30,15 @@ impl StatusSampler {
     const ONE_IN: u32 = 8;
     const ALERT: Micros = 10 * SECOND;
 
-    pub fn ending(&mut self, head: &dyn ResponseHead, now: Micros) -> Ending {
+    /// While the pool `is_strained` every status is read, since a rush of quick 4xx would pass for room.
+    pub fn ending(&mut self, head: &dyn ResponseHead, now: Micros, is_strained: bool) -> Ending {
         if now >= self.window_ends {
             (self.window_ends, self.responses) = (now + Self::WINDOW, 0);
         }
         self.responses += 1;
         let is_sampled =
             self.responses <= Self::READ_PER_WINDOW || self.responses.is_multiple_of(Self::ONE_IN);
-        if !is_sampled && now >= self.alert_until {
+        if !is_sampled && !is_strained && now >= self.alert_until {
             return Ending::Served;
         }
         let ending = http_ending(head);
@@ -92,12 +93,23 @@ mod tests {
     }
 
     #[test]
+    fn under_strain_a_rush_of_rejections_does_not_pass_for_answers() {
+        let mut sampler = StatusSampler::default();
+        for _ in 0..100 {
+            assert_eq!(
+                sampler.ending(&Status("404"), SECOND, true),
+                Ending::Rejected
+            );
+        }
+    }
+
+    #[test]
     fn once_a_failure_is_seen_every_one_is_counted() {
         let mut sampler = StatusSampler::default();
         let mut failures_in = |statuses: &[&'static str]| {
             let endings = statuses
                 .iter()
-                .map(|status| sampler.ending(&Status(status), SECOND));
+                .map(|status| sampler.ending(&Status(status), SECOND, false));
             endings.filter(|ending| *ending == Ending::Failed).count()
         };
         assert_eq!(failures_in(&["200"; 500]), 0);

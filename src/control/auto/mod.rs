@@ -29,7 +29,7 @@ use super::{
     streams,
 };
 use crate::policy::Parameters;
-use crate::time::{Micros, SECOND, as_seconds};
+use crate::time::{Micros, SECOND};
 use bulkhead::{Bulkhead, Finding, Trigger};
 use detect::{Drain, Expiry, Outcome, Rebound, Scope, Test};
 use observer::Observer;
@@ -334,7 +334,11 @@ impl Auto {
     }
 
     fn continue_test(&mut self, tick: &Tick) {
-        match self.test.step(&mut self.samples, &mut self.scope, tick) {
+        let silence = tick.seconds_since(self.heard_at);
+        match self
+            .test
+            .step(&mut self.samples, &mut self.scope, silence, tick)
+        {
             Outcome::Pending if self.test.is_cut() => self.reason = Reason::Slower.into(),
             Outcome::Pending => {}
             Outcome::Healthy => self.accept(tick, self.test.has_cut()),
@@ -409,8 +413,7 @@ impl Auto {
         if self.reason().state() == State::Draining {
             return 0.0;
         }
-        let silence = as_seconds(tick.now.saturating_sub(self.heard_at));
-        let latencies = silence
+        let latencies = tick.seconds_since(self.heard_at)
             / self
                 .samples
                 .baseline

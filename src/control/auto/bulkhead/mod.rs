@@ -55,7 +55,7 @@ pub enum Finding {
     Pending,
     Proven(Reason),
     DemandMet,
-    /// The others are slow for another reason.
+    /// The others are slow for another reason, or there are none.
     NotTheCause,
 }
 
@@ -124,7 +124,7 @@ impl Bulkhead {
         }
         // A flow that a pause made look dear is soon answered as quickly as the rest.
         let is_dear = self.suspect.latency >= p.still_dear * samples.baseline.calm_latency();
-        if !is_dear || seconds_since(self.quick_at, tick) > self.patience(p) {
+        if !is_dear || tick.seconds_since(self.quick_at) > self.patience(p) {
             return Finding::NotTheCause;
         }
         // The others may be waiting for their own inner calls, so no ceiling lasts.
@@ -137,7 +137,12 @@ impl Bulkhead {
         };
         let Some(others) = Others::of_finished_round(samples, &self.suspect, blocked_from, tick)
         else {
-            return Finding::Pending;
+            let is_held = all_in_flight(tick) + 1.0 >= self.ceiling;
+            return match !is_proven && !is_held && Others::are_absent(samples, &self.suspect, tick)
+            {
+                true => Finding::NotTheCause,
+                false => Finding::Pending,
+            };
         };
         samples.cohort.restart(tick, 0);
         self.judge(&others, is_proven, tick)
@@ -156,7 +161,7 @@ impl Bulkhead {
         } else if is_slow {
             return self.hold_back(others, tick);
         }
-        if seconds_since(self.bound_at, tick) > f64::from(is_proven) * p.retry_seconds {
+        if tick.seconds_since(self.bound_at) > f64::from(is_proven) * p.retry_seconds {
             return Finding::DemandMet;
         }
         if !is_proven {
@@ -216,7 +221,7 @@ impl Bulkhead {
         if self.slow_at > self.quick_at {
             // Another proxy's dear requests take that long to leave the service.
             let may_be_shared =
-                seconds_since(self.slow_at, tick) < p.step_latencies * self.suspect.latency;
+                tick.seconds_since(self.slow_at) < p.step_latencies * self.suspect.latency;
             return match self.is_unexplained(p, others, self.has_few(tick)) && !may_be_shared {
                 true => Finding::NotTheCause,
                 false => Finding::Pending,
@@ -264,8 +269,4 @@ impl Bulkhead {
 
 fn all_in_flight(tick: &Tick) -> f64 {
     f64::from(tick.in_flight.saturating_add(tick.uncounted))
-}
-
-fn seconds_since(at: Micros, tick: &Tick) -> f64 {
-    as_seconds(tick.now.saturating_sub(at))
 }

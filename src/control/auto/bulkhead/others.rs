@@ -18,6 +18,12 @@ pub struct Others {
 }
 
 impl Others {
+    /// Whether a whole round has had none of them.
+    pub fn are_absent(samples: &Samples, suspect: &Suspect, tick: &Tick) -> bool {
+        let is_dear = suspect.matcher(samples);
+        has_lasted(samples, tick) && samples.cohort.observations(tick.now).all(|it| is_dear(&it))
+    }
+
     /// `None` until the round has lasted, and has enough of them. It waits for their answers until
     /// they are so slow that they can be called blocked.
     pub fn of_finished_round(
@@ -27,8 +33,7 @@ impl Others {
         tick: &Tick,
     ) -> Option<Self> {
         let (p, cohort, baseline) = (tick.parameters, &samples.cohort, &samples.baseline);
-        let length = (p.bulkhead_latencies * baseline.calm_latency()).max(p.least_wait);
-        if cohort.traffic.seconds < length {
+        if !has_lasted(samples, tick) {
             return None;
         }
         let (all, is_dear) = (cohort.observations(tick.now), suspect.matcher(samples));
@@ -47,4 +52,10 @@ impl Others {
         let is_telling = round.is_known || round.slowdown > blocked_from;
         (is_telling && judged.count() as f64 >= p.bulkhead_requests).then_some(round)
     }
+}
+
+fn has_lasted(samples: &Samples, tick: &Tick) -> bool {
+    let p = tick.parameters;
+    let length = (p.bulkhead_latencies * samples.baseline.calm_latency()).max(p.least_wait);
+    samples.cohort.traffic.seconds >= length
 }

@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::super::detect::Test;
 use super::super::sample::{EndpointSet, Samples};
-use super::{Suspect, seconds_since};
+use super::Suspect;
 use crate::control::Tick;
 use crate::time::{Micros, SECOND};
 
@@ -50,11 +50,11 @@ impl Trigger {
         }
         // A cut that the dear requests outlast starts no others, so it shows no stall.
         let starved = test.map_or(0.0, |it| it.starved_for(samples, tick));
-        let starved = starved.min(seconds_since(samples.stall.quick_start, tick));
+        let starved = starved.min(tick.seconds_since(samples.stall.quick_start));
         let stall = samples.stall.seconds(p, tick.now).max(starved);
         let is_stalled = stall > (p.stall_latencies * baseline.calm_latency()).max(p.least_stall);
         let is_recent =
-            seconds_since(self.suspected_at, tick) < p.step_latencies * self.suspect.latency;
+            tick.seconds_since(self.suspected_at) < p.step_latencies * self.suspect.latency;
         // Under a proof that covers it, fair queueing holds it back already.
         let is_limited = self.suspect.endpoints(samples).overlaps(limited);
         if !is_stalled || !is_recent || is_limited {

@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use super::super::sample::{Endpoint, EndpointSet, Reading, Samples};
 use super::Scope;
 use crate::control::{State, Tick};
-use crate::time::{Micros, as_seconds};
+use crate::time::Micros;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -51,9 +51,11 @@ impl Drain {
         let is_wider = !collapsed.without(scope.affected).is_empty();
         if !state.is_proven() {
             // A dear endpoint loses its requests more slowly, and its waiters would all go in meanwhile.
+            // It is not the cause while others are answered: it may be a long poll, or wait on a dependency.
             let failing = endpoints.those(|index, it| {
                 let is_suspect = state == State::Testing && scope.affected.contains(index);
-                is_suspect && (it.losses > 0 || it.unanswered_for(p, tick.now) > 0)
+                let may_block = answered.is_empty() && it.unanswered_for(p, tick.now) > 0;
+                is_suspect && (it.losses > 0 || may_block)
             });
             *scope = Scope::zeroed();
             scope.affected = failing;
@@ -95,7 +97,7 @@ impl Drain {
     /// longer. Or whether requests are neither answered nor lost now, as when the drain itself refuses their inner calls.
     pub fn is_mistaken(&self, samples: &Samples, scope: &Scope, tick: &Tick) -> bool {
         let patience = patience(samples, scope).max(self.proven_patience);
-        let silence = as_seconds(tick.now.saturating_sub(self.heard_at));
+        let silence = tick.seconds_since(self.heard_at);
         silence >= tick.parameters.drain_deadlines * patience
     }
 

@@ -21,6 +21,8 @@ pub struct Expiry {
     log_latency: f64,
     /// Answers a second at the last check that the proof passed.
     checked_throughput: f64,
+    /// The largest factor on the number in flight for which the check in progress has found room.
+    room: f64,
     /// Until the requests that were last refused have had time to come back.
     retry_seconds: f64,
     /// The rounds in a row in which the queue did not grow: their length, and their number.
@@ -103,14 +105,17 @@ impl Expiry {
             round.per_second(round.answered),
         );
         let slowdown = reading.log_latency - self.log_latency;
-        let is_flat = slowdown < p.check_elasticity * rise.ln();
-        let has_room = is_flat && rise.ln() > p.least_contrast && throughput > self.throughput;
+        let is_flat = |rise: f64| slowdown < p.check_elasticity * rise.ln();
+        let has_room =
+            is_flat(rise) && rise.ln() > p.least_contrast && throughput > self.throughput;
+        self.room = self.room.max(f64::from(has_room) * rise);
         // A proxy with a small share of a service finds room for a while at the others' cost.
+        // The round that meets the demand can have fewer in flight than the one that cleared the queue.
         let needed = match round.met_demand() {
-            true => p.revoking_rise,
-            false => p.revoking_rise.powi(2),
+            true => p.meeting_rise,
+            false => p.revoking_rise,
         };
-        if has_room && rise > needed {
+        if self.room > needed && is_flat(self.room) {
             return Some(Reason::AnswersFollow {
                 more: Measurement::new(reading.in_flight, throughput),
                 fewer: Measurement::new(self.in_flight, self.throughput),
@@ -124,7 +129,7 @@ impl Expiry {
                 self.checks = self.checks.saturating_add(1);
                 self.checked_throughput = self.throughput;
             }
-            (self.doublings, self.rounds_since_check) = (0, 0);
+            (self.doublings, self.rounds_since_check, self.room) = (0, 0, 0.0);
         }
         None
     }

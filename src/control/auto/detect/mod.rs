@@ -3,6 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `test` | Cuts and raises the limit until like requests are seen to follow it, or not to |
+//! | `deadlock` | Notices a test that holds the inner calls of a service that calls itself |
 //! | `findings` | What the cohorts of a test show |
 //! | `rank` | Weighs two cohorts against each other, whatever the shape of their latencies |
 //! | `scope` | Which endpoints the trouble is in, and so how each is treated |
@@ -10,6 +11,7 @@
 //! | `expiry` | Ends a proof that is no longer needed, or was wrong |
 //! | `rebound` | Ends one whose refusals only bring closed-loop clients back sooner |
 
+mod deadlock;
 mod drain;
 mod expiry;
 mod findings;

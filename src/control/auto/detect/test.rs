@@ -7,11 +7,12 @@ use bytemuck::{Pod, Zeroable};
 
 use super::super::sample::{Cohort, ENDPOINTS, Endpoint, EndpointSet, Reading, Samples};
 use super::Scope;
+use super::deadlock::{Overflow, is_stuck};
 use super::findings::{
     are_slower_than_calm, evidence, have_contrast, is_overdue, measure, suspects,
 };
 use crate::control::{Measurement, Parameters, Report, Tick};
-use crate::time::{Micros, SECOND, as_seconds};
+use crate::time::{Micros, SECOND};
 
 /// With one slot a service idles between requests, which says little about it.
 const FEWEST_SLOTS: f64 = 2.0;
@@ -27,10 +28,8 @@ pub struct Test {
     cut_ends_at: Micros,
     /// By endpoint: the highest recent latency since the test began, in seconds.
     peaks: [f32; ENDPOINTS],
-    /// 1 if more were in flight at the last tick than the limit.
-    was_over: u64,
-    /// When a waiter first went past the limit of this step; 0 until then.
-    overflowed_at: Micros,
+    overflow: Overflow,
+    /// `u32::MAX` once no cut is safe.
     cuts: u32,
     /// 1 while the present step is a cut.
     is_cut: u32,
@@ -99,18 +98,19 @@ impl Test {
         ((latencies * latency).max(p.least_wait) * SECOND as f64) as Micros
     }
 
-    pub fn step(&mut self, samples: &mut Samples, scope: &mut Scope, tick: &Tick) -> Outcome {
+    /// Requests have waited for `silence` seconds in which none has ended.
+    pub fn step(
+        &mut self,
+        samples: &mut Samples,
+        scope: &mut Scope,
+        silence: f64,
+        tick: &Tick,
+    ) -> Outcome {
         for (peak, (_, endpoint)) in self.peaks.iter_mut().zip(samples.endpoints.iter()) {
             *peak = peak.max(endpoint.recent_latency() as f32);
         }
-        if self.is_deadlocked(samples, tick) {
-            let (p, baseline) = (tick.parameters, &mut samples.baseline);
-            // Another cut would hold the inner calls again. Only a surge is worth that risk.
-            if !(baseline.is_firm(p) && baseline.is_surging(p)) {
-                self.cuts = u32::MAX;
-            }
-            baseline.widen_headroom(p);
-            let limit = p.test_rise * f64::from(tick.demand());
+        if is_stuck(samples, &self.previous, silence, tick) || self.finds_deadlock(samples, tick) {
+            let limit = tick.parameters.test_rise * f64::from(tick.demand());
             self.next(limit, samples, tick);
             return Outcome::Pending;
         }
@@ -128,33 +128,26 @@ impl Test {
             * samples.cohort.traffic.seconds
     }
 
-    /// Whether waiters go past the limit while its slots hardly turn over. If some of them are
-    /// answered quickly, the service is not blocked by work, but waits for inner calls that the queue holds.
-    fn is_deadlocked(&mut self, samples: &Samples, tick: &Tick) -> bool {
-        let is_over = f64::from(tick.in_flight) > self.limit.round() + 1.0;
-        let was_over = std::mem::replace(&mut self.was_over, is_over.into()) != 0;
-        let (traffic, wait) = (&samples.cohort.traffic, as_seconds(tick.longest_wait));
+    fn finds_deadlock(&mut self, samples: &mut Samples, tick: &Tick) -> bool {
+        let (p, mut overflow) = (tick.parameters, self.overflow);
+        let mut used = samples.endpoints.among(samples.endpoints.in_use());
+        // The oldest has just gone, so the longest wait is a little under its hold.
+        let is_up = |(index, it)| tick.longest_wait >= self.wait(p, index, it) / 5 * 4;
+        overflow.step(self.limit, move || used.any(is_up), tick);
+        self.overflow = overflow;
         let slots = match self.is_cut() {
             true => self.previous.in_flight(),
             false => self.limit,
         };
-        let turnovers = traffic.per_second(traffic.answered) * wait / slots;
-        let has_passed = is_over && was_over && tick.forwarded > 0;
-        if has_passed && self.overflowed_at == 0 && self.is_time_up(samples, tick) {
-            self.overflowed_at = tick.now.saturating_sub(tick.elapsed);
+        let is_deadlocked = overflow.shows_deadlock(samples, slots, tick);
+        if is_deadlocked {
+            // Another cut would hold the inner calls again. Only a surge is worth that risk.
+            if !(samples.baseline.is_firm(p) && samples.baseline.is_surging(p)) {
+                self.cuts = u32::MAX;
+            }
+            samples.baseline.widen_headroom(p);
         }
-        // No slot turns over in less than a latency, which is all that a stream is held for at first.
-        (1..=samples.stall.quick_start).contains(&self.overflowed_at)
-            && wait > samples.baseline.calm_latency()
-            && traffic.seconds >= wait / 2.0
-            && turnovers < tick.parameters.least_turnovers
-    }
-
-    /// Whether a waiter's may be. Reports lag, so starts beside an excess can also be from before a cut.
-    fn is_time_up(&self, samples: &Samples, tick: &Tick) -> bool {
-        let mut used = samples.endpoints.among(samples.endpoints.in_use());
-        // The oldest has just gone, so the longest wait is a little under its hold.
-        used.any(|(index, it)| tick.longest_wait >= self.wait(tick.parameters, index, it) / 5 * 4)
+        is_deadlocked
     }
 
     fn judge_rise(&mut self, samples: &mut Samples, scope: &mut Scope, tick: &Tick) -> Outcome {
@@ -170,11 +163,12 @@ impl Test {
             latencies.answers() >= p.least_answers && latencies.known() >= p.quick_share;
         // In a surge the answers may be long in coming, and a first cut does not wait for them.
         let is_urgent = samples.baseline.is_surging(p) && !self.has_cut();
-        let is_slower = (is_measured || is_urgent) && are_slower_than_calm(samples, suspects, tick);
-        let found = match is_slower {
-            true => evidence(cohort, &self.previous, suspects, tick),
-            false => 0.0,
-        };
+        // Nor does one that the rise has already shown to be needed, however many came before.
+        let found = evidence(cohort, &self.previous, suspects, tick);
+        let is_slower = (is_measured || is_urgent || found >= p.step_evidence)
+            && are_slower_than_calm(samples, suspects, tick);
+        let found = f64::from(is_slower) * found;
+        let may_cut = self.may_cut(p) || (found >= p.step_evidence && self.cuts < u32::MAX);
         let is_comparable = have_contrast(cohort, &self.previous, tick)
             && self.previous.latencies(judged, tick.now).answers() >= p.least_answers;
         let has_nothing_to_add = is_measured && is_slower && !is_comparable && tick.is_binding;
@@ -182,7 +176,7 @@ impl Test {
         let is_overdue = is_overdue(samples, judged, time, tick);
 
         // A service that keeps up needs no cut, however slow it is.
-        let (growth, may_cut) = (cohort.traffic.growth(), self.may_cut(p));
+        let growth = cohort.traffic.growth();
         let needs_cut = match !self.has_cut() || found >= p.step_evidence {
             true => growth > 0.0,
             false => is_overdue && found > -p.step_evidence && growth > p.clear_growth,
@@ -211,26 +205,42 @@ impl Test {
         scope.widen(p, &samples.endpoints);
         let found = evidence(&self.previous, &samples.cohort, scope.affected, tick);
         self.found = found;
+        let traffic = samples.cohort.traffic;
         let has_helped = self.evidence + found >= p.proof_evidence;
         if has_helped && let Some(proof) = self.prove(samples, scope, tick) {
             return proof;
         }
+        // Demand that not even a cut makes grow is no overload, but closed-loop clients or a batch.
+        if found <= 0.0
+            && traffic.ended >= p.steady_endings
+            && traffic.growth() < p.steady_deviations
+        {
+            self.next(p.steady_rise * self.previous.in_flight(), samples, tick);
+            return Outcome::Pending;
+        }
         let is_promising = found > 0.0 && have_contrast(&self.previous, &samples.cohort, tick);
         let time = if is_promising { p.promising_step } else { 1.0 };
-        let is_settled = has_helped || found <= -p.step_evidence;
+        let is_measured =
+            samples.cohort.latencies(scope.affected, tick.now).answers() >= p.least_answers;
+        // The first after a cut can be slow for the dear requests that it has left in the service.
+        let is_settled = has_helped || (found <= -p.step_evidence && is_measured);
         if !is_settled
             && tick.now < self.cut_ends_at
             && !is_overdue(samples, scope.affected, time, tick)
         {
             return Outcome::Pending;
         }
-        let answers = samples.cohort.latencies(scope.affected, tick.now).answers();
-        let has_room = is_settled
-            || (found <= 0.0 && !samples.baseline.is_surging(p) && answers >= p.least_answers);
+        let has_room =
+            is_settled || (found <= 0.0 && !samples.baseline.is_surging(p) && is_measured);
         let is_undecided = !has_room && self.may_cut(p);
         self.evidence =
             f64::from(is_undecided) * (p.evidence_kept * self.evidence + found).max(0.0);
-        let rise = if has_room { p.test_rise } else { p.retest_rise };
+        // A cut that helped beside a silence is tried again, as dear requests are silent too.
+        let rise = if has_room && !has_helped {
+            p.test_rise
+        } else {
+            p.retest_rise
+        };
         self.next(rise * self.previous.in_flight(), samples, tick);
         Outcome::Pending
     }
@@ -239,10 +249,7 @@ impl Test {
     fn prove(&self, samples: &mut Samples, scope: &mut Scope, tick: &Tick) -> Option<Outcome> {
         let (p, more, fewer) = (tick.parameters, &self.previous, &samples.cohort);
         let silence = f64::max(more.traffic.longest_silence, fewer.traffic.longest_silence);
-        let affected = samples.endpoints.among(scope.affected);
-        let dearest = affected.map(|(_, it)| it.calm_median()).fold(0.0, f64::max);
-        // A small service is also silent while a few dear requests hold all its workers.
-        let blocked = p.blocking_requests * dearest / samples.baseline.usual_in_flight().max(1.0);
+        let blocked = samples.blocked_for(p, scope.affected);
         let latency = f64::from(measure(more, scope.affected, tick).value);
         if silence > blocked.max(p.pause_share * latency) {
             return None;
@@ -290,7 +297,7 @@ impl Test {
 
     fn next(&mut self, limit: f64, samples: &mut Samples, tick: &Tick) {
         (self.limit, self.is_cut, self.found) = (limit, 0, 0.0);
-        self.overflowed_at = 0;
+        self.overflow.restart();
         self.previous = samples.cohort;
         samples.cohort.restart(tick, 0);
     }

@@ -82,6 +82,12 @@ impl Baseline {
         self.slot_seconds += seconds;
     }
 
+    /// Counts an answer that may have met a queue as one that did not. Leaving it out would make steady
+    /// traffic look like a surge.
+    pub fn count_slow(&mut self) {
+        self.slot_seconds += self.latency;
+    }
+
     /// Takes an answer of the calm. Says whether it was one of those that are kept.
     pub fn learn(&mut self, p: &Parameters, sample: &Sample, endpoint: usize) -> bool {
         self.learn_slot_time(p, sample);

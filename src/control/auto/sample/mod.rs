@@ -84,8 +84,10 @@ impl Samples {
             if is_work {
                 self.baseline.note(p, sample);
                 is_kept = is_calm && self.baseline.learn(p, sample, index);
-                if !is_calm && is_usual && self.is_open != 0 {
-                    self.baseline.learn_slot_time(p, sample);
+                match (is_calm || self.is_open == 0, is_usual) {
+                    (true, _) => {}
+                    (false, true) => self.baseline.learn_slot_time(p, sample),
+                    (false, false) => self.baseline.count_slow(),
                 }
             }
             if is_calm || endpoint.is_young(p) {
@@ -108,6 +110,15 @@ impl Samples {
             self.cohort.step(tick);
         }
         self.is_strained = (!is_calm).into();
+    }
+
+    /// The seconds for which a few of these endpoints' dearest requests can hold all workers of a small service.
+    pub fn blocked_for(&self, p: &Parameters, endpoints: EndpointSet) -> f64 {
+        let medians = self
+            .endpoints
+            .among(endpoints)
+            .map(|(_, it)| it.calm_median());
+        p.blocking_requests * medians.fold(0.0, f64::max) / self.baseline.usual_in_flight().max(1.0)
     }
 
     pub fn is_strained(&self) -> bool {

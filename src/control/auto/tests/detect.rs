@@ -9,7 +9,7 @@ fn proven(seed: u64, law: Law) -> Option<[bool; 2]> {
     while test.limit() < 400.0 {
         test.absorb(&rig.play(test.limit(), law));
         if let Outcome::Full { more, fewer, .. } =
-            rig.with_tick(|samples, tick| test.step(samples, &mut scope, tick))
+            rig.with_tick(|samples, tick| test.step(samples, &mut scope, 0.0, tick))
         {
             assert!(more.in_flight > fewer.in_flight && more.value > fewer.value);
             return Some([1, 2].map(|it| scope.affected.contains(rig.samples.endpoints.find(it))));

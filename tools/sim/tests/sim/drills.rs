@@ -77,6 +77,10 @@ fn mixtures_that_look_like_an_overload_cost_no_flow_anything() {
         (14512, "untraced self-calls that reach the limit by chance"),
         (41263, "pauses that make a quick flow look dear"),
         (42220, "a test that comes to count the exempt"),
+        (13593, "noisy latencies that lead the limit down"),
+        (901191, "closed-loop clients that keep a service busy"),
+        (901903, "a bulkhead that has no others to protect"),
+        (903361, "a slow dependency beside a collapsed endpoint"),
     ];
     for (seed, story) in cases {
         let points = cases::harm(seed).harm().expect("the case counts").points;
@@ -84,27 +88,19 @@ fn mixtures_that_look_like_an_overload_cost_no_flow_anything() {
     }
 }
 
-/// Some other seeds do lock up, such as 12725. The limits in `docs/capacity.md` list that.
 #[test]
 fn a_test_that_holds_untraced_inner_calls_lets_them_go() {
-    for seed in [490, 70583, 71516] {
+    for seed in [490, 12725, 70583, 71516, 900235, 901838, 902481] {
         let points = cases::harm(seed).harm().expect("the case counts").points;
-        assert!(points <= 5.0, "{points} with seed {seed}");
+        assert!(points <= 0.5, "{points} with seed {seed}");
     }
-}
-
-/// The proof is by chance, and costs some requests before it ends.
-#[test]
-fn noisy_latencies_do_not_lead_the_limit_far_under_the_calm_s_needs() {
-    let points = cases::harm(13593).harm().expect("the case counts").points;
-    assert!(points <= 20.0, "{points}");
 }
 
 /// Some are refused before their return shows what they are.
 #[test]
 fn closed_loop_clients_do_not_keep_a_queue_standing_by_coming_back() {
     let points = cases::harm(10178).harm().expect("the case counts").points;
-    assert!(points <= 10.0, "{points}");
+    assert!(points <= 5.0, "{points}");
 }
 
 #[test]
