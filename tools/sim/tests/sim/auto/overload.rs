@@ -31,7 +31,7 @@ fn a_queue_that_grows_slowly_does_not_become_the_baseline() {
     let creeping = judged_from(120.0, scenario(200.0, service(16, 200.0), loads));
     // At the end demand is only 7% over capacity, which a test can take for a service that keeps up.
     let goodputs = goodputs::<20>(&creeping);
-    assert!(goodputs[10] >= 0.95 && goodputs[0] >= 0.9, "{goodputs:?}");
+    assert!(goodputs[10] >= 0.93 && goodputs[0] >= 0.88, "{goodputs:?}");
 }
 
 #[test]

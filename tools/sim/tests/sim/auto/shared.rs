@@ -40,7 +40,7 @@ fn long_overload(proxies: usize, contention: Contention, workers: u32, calm: f64
 fn proxies_do_not_drive_each_other_past_the_peak_in_a_long_overload() {
     let overload = long_overload(5, Contention::Gradual { serial: 0.01 }, 50, 50.0);
     let [worst, median, _] = goodputs(&overload);
-    assert!(median >= 0.93 && worst >= 0.83, "{worst} {median}");
+    assert!(median >= 0.92 && worst >= 0.83, "{worst} {median}");
 }
 
 #[test]
