@@ -34,9 +34,9 @@ dist/spillway.wasm:
 	@mkdir -p dist
 	$(PACKAGE) module $(TARGET_DIR)/$(WASM)/wasm/spillway.wasm $@
 
-target/trap/spillway.wasm:
-	$(BUILD_MODULE) --features trap --target-dir target/trap
-	$(PACKAGE) module target/trap/$(WASM)/wasm/spillway.wasm $@
+target/trap/spillway.wasm: dist/spillway.wasm
+	@mkdir -p $(@D)
+	$(PACKAGE) trap $< $@
 
 cli: dist/spillway
 
@@ -64,10 +64,9 @@ install: dist/spillway.wasm $(CLI)
 	$(INSTALL) -m 644 dist/spillway.wasm "$(DESTDIR)$(PREFIX)/share/spillway/spillway.wasm"
 
 # Needs only Rust and pip. A test that needs more is marked `#[ignore = "needs ..."]`.
-# Linking a module takes one core, so the two are built at once.
 test:
 	@tools/setup envoy
-	@$(MAKE) --no-print-directory --jobs=2 dist/spillway.wasm target/trap/spillway.wasm
+	@$(MAKE) --no-print-directory target/trap/spillway.wasm
 	cargo test --workspace --no-fail-fast
 
 # Every test that `make test` leaves out.

@@ -21,10 +21,6 @@ fn pause_if(id: RequestId, act: impl FnOnce(&mut Filter) -> bool) -> Action {
 fn decide(filter: &mut Filter, id: RequestId, has_body: bool) -> Option<Decision> {
     let block = HeaderBlock::read(MapType::HttpRequestHeaders);
     let headers = block.headers()?;
-    #[cfg(feature = "trap")]
-    if headers.iter().any(|(name, _)| name == b"x-spillway-trap") {
-        core::arch::wasm32::unreachable();
-    }
     (filter.driver).on_request(&mut filter.envoy, id, &headers, &Properties, has_body)
 }
 

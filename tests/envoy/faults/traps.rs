@@ -26,13 +26,10 @@ async fn crash_a_worker(failure_policy: &str) -> (Envoy, Service, Connection) {
     let stranded = envoy.get("/stranded").on(&victim).spawn();
     envoy.wait_for_queued(1).await;
 
-    let _trap = envoy
-        .get("/")
-        .on(&victim)
-        .header("x-spillway-trap", "1")
-        .spawn();
+    // A probe is exempt, so its body reaches the filter though the pool is full.
+    let _trap = envoy.post("/healthz", "crash").on(&victim).spawn();
     envoy
-        .wait_for_log("Function: proxy_on_request_headers failed")
+        .wait_for_log("Function: proxy_on_request_body failed")
         .await;
     service.release_path("/doomed");
     in_flight.wait_for_answers(LIMIT).await;

@@ -4,6 +4,7 @@ mod archive;
 mod exports;
 mod image;
 mod release;
+mod trap;
 
 use std::{env, fs};
 
@@ -14,7 +15,7 @@ use image::oci_archive;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-const USAGE: &str = "usage: spillway-package module|image INPUT.wasm OUTPUT
+const USAGE: &str = "usage: spillway-package module|image|trap INPUT.wasm OUTPUT
        spillway-package archive FOLDER [NAME=]PATH...";
 
 fn main() -> Result<()> {
@@ -26,6 +27,7 @@ fn main() -> Result<()> {
             write(output, &module)
         }
         ["image", input, output] => write(output, &oci_archive(&read(input)?)?),
+        ["trap", input, output] => write(output, &trap::trapping_on_bodies(read(input)?)?),
         ["archive", folder, ref entries @ ..] => {
             let (name, archive) = (release::file_name(), release::archive(entries)?);
             let checksum = release::checksum(&name, &archive);

@@ -14,7 +14,7 @@ pub fn shipped() -> &'static Path {
     path_of(&BUILD)
 }
 
-/// A build that traps on the request header `x-spillway-trap`.
+/// A copy of it that traps on the body of a request.
 pub fn trapping() -> &'static Path {
     static BUILD: Build = LazyLock::new(|| make("target/trap/spillway.wasm"));
     path_of(&BUILD)
