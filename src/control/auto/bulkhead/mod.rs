@@ -137,9 +137,10 @@ impl Bulkhead {
         };
         let Some(others) = Others::of_finished_round(samples, &self.suspect, blocked_from, tick)
         else {
-            let is_held = all_in_flight(tick) + 1.0 >= self.ceiling;
-            return match !is_proven && !is_held && Others::are_absent(samples, &self.suspect, tick)
-            {
+            let are_absent = !is_proven
+                && !self.is_at_ceiling(tick)
+                && Others::are_absent(samples, &self.suspect, tick);
+            return match are_absent {
                 true => Finding::NotTheCause,
                 false => Finding::Pending,
             };
@@ -190,7 +191,7 @@ impl Bulkhead {
     /// After a round in which the others were slow, though the dear flow is stopped.
     fn wait_for_others(&mut self, others: &Others, tick: &Tick) -> Finding {
         let (p, has_few) = (tick.parameters, self.has_few(tick));
-        if all_in_flight(tick) + 1.0 >= self.ceiling {
+        if self.is_at_ceiling(tick) {
             if others.is_known {
                 self.ceiling *= if has_few { f64::INFINITY } else { p.test_rise };
             }
@@ -243,6 +244,11 @@ impl Bulkhead {
         let is_no_better = others.is_known && others.latency >= p.improvement * last;
         self.unexplained_rounds += f64::from(is_no_better && counts);
         self.unexplained_rounds >= p.unexplained_rounds
+    }
+
+    /// Whether the others are held back too.
+    fn is_at_ceiling(&self, tick: &Tick) -> bool {
+        all_in_flight(tick) + 1.0 >= self.ceiling
     }
 
     fn has_few(&self, tick: &Tick) -> bool {

@@ -84,10 +84,11 @@ impl Samples {
             if is_work {
                 self.baseline.note(p, sample);
                 is_kept = is_calm && self.baseline.learn(p, sample, index);
-                match (is_calm || self.is_open == 0, is_usual) {
-                    (true, _) => {}
-                    (false, true) => self.baseline.learn_slot_time(p, sample),
-                    (false, false) => self.baseline.count_slow(),
+                if !is_calm && self.is_open != 0 {
+                    match is_usual {
+                        true => self.baseline.learn_slot_time(p, sample),
+                        false => self.baseline.count_slow(),
+                    }
                 }
             }
             if is_calm || endpoint.is_young(p) {
